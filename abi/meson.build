@@ -1,0 +1,2 @@
+abi = declare_dependency(include_directories: '.')
+install_subdir('warmcell', install_dir: get_option('includedir'))
