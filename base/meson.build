@@ -1,0 +1,21 @@
+base_library = static_library(
+  'base',
+  files(
+    'clock.c',
+    'error.c',
+    'files.c',
+    'log.c',
+    'mailbox.c',
+    'memory.c',
+    'path.c',
+    'places.c',
+    'random.c',
+    'strv.c',
+    'text.c',
+    'thread.c',
+    'units.c',
+    'unix_socket.c',
+  ),
+  include_directories: top,
+)
+base = declare_dependency(link_with: base_library, include_directories: top, dependencies: threads)

@@ -1,0 +1,159 @@
+#include "core/assembly.h"
+
+#include <unistd.h>
+
+#include "base/text.h"
+#include "core/install.h"
+
+const char *assembly_isolation(const struct assembly *assembly)
+{
+    static const char *const names[] = {
+        [WARMCELL_ISOLATION_SHARED_KERNEL] = "shared-kernel",
+        [WARMCELL_ISOLATION_USER_KERNEL] = "user-kernel",
+        [WARMCELL_ISOLATION_VM] = "vm",
+    };
+    return assembly->info.isolation < ARRAY_SIZE(names) ? names[assembly->info.isolation] : NULL;
+}
+
+static int open_allocator(struct assembly *assembly, const struct instance_setup *setup, struct error *err)
+{
+    const struct sandbox_config *sandbox = &assembly->config->sandbox;
+    assembly->guest_path = install_path("guest/warmcell-guest");
+    if (access(assembly->guest_path, X_OK) < 0)
+        return error_errno(err, "warmcell is not wholly installed: cannot run %s", assembly->guest_path);
+    sandbox_config_guest_args(sandbox, &assembly->guest_args);
+    assembly->settings = (struct warmcell_sandbox_settings){
+        .size = sizeof assembly->settings,
+        .pids = sandbox->pids,
+        .memory = (uint64_t)sandbox->memory,
+        .disk = (uint64_t)sandbox->disk,
+        .cpus = sandbox->cpus,
+        .rootfs = sandbox->rootfs,
+        .file_roots = strv_items(&sandbox->file_roots),
+        .mount_sources = strv_items(&sandbox->mount_sources),
+        .mount_targets = strv_items(&sandbox->mount_targets),
+        .guest_path = assembly->guest_path,
+        .guest_args = strv_items(&assembly->guest_args),
+    };
+
+    struct instance *allocator = assembly->allocator =
+        instance_open(&assembly->config->allocator, setup, err);
+    if (!allocator)
+        return error_result(err);
+    struct warmcell_message failure = {""};
+    assembly->info = (struct warmcell_allocator_info){.size = sizeof assembly->info};
+    int32_t status = allocator->plugin->calls.allocator.describe(allocator->self, &assembly->settings,
+                                                                 &assembly->info, &failure);
+    if (status != 0)
+        return abi_failure(status, &failure, err);
+
+    if (!assembly_isolation(assembly))
+        return error_set(err, EPROTO, "it declares no isolation class that this warmcell knows");
+    if (assembly->info.flags & WARMCELL_ALLOCATOR_TCP)
+        return error_set(err, ENOTSUP,
+                         "it reaches guests over TCP, which this version of warmcell does not support");
+    if (!assembly->config->policy.plugin && !(assembly->info.attachments & WARMCELL_ATTACHMENT_NONE))
+        return error_set(err, EINVAL, "its sandboxes always have a network, so the pool needs a policy");
+    assembly->attachment = WARMCELL_ATTACHMENT_NONE;
+    return 0;
+}
+
+static int open_estimator(struct assembly *assembly, const struct instance_setup *setup, struct error *err)
+{
+    assembly->estimator = instance_open(&assembly->config->estimator, setup, err);
+    return assembly->estimator ? 0 : error_result(err);
+}
+
+static int open_policy(struct assembly *assembly, const struct instance_setup *setup, struct error *err)
+{
+    static const struct warmcell_rule *const no_rules[] = {NULL};
+    static const struct warmcell_egress egress = {
+        .size = sizeof egress, .always = no_rules, .permit = no_rules, .private_ranges = no_rules};
+
+    struct instance *policy = assembly->policy = instance_open(&assembly->config->policy, setup, err);
+    if (!policy)
+        return error_result(err);
+    struct warmcell_message failure = {""};
+    struct warmcell_policy_info info = {.size = sizeof info};
+    int32_t status = policy->plugin->calls.policy.describe(policy->self, &egress, &info, &failure);
+    if (status != 0)
+        return abi_failure(status, &failure, err);
+
+    uint32_t shared = info.attachments & assembly->info.attachments;
+    if (!shared)
+        return error_set(err, EINVAL,
+                         "it cannot guard any network that allocator \"%s\" can attach a sandbox to",
+                         assembly->allocator->plugin->descriptor.name);
+    uint32_t networks = shared & ~(uint32_t)WARMCELL_ATTACHMENT_NONE;
+    assembly->attachment = networks ? networks & -networks : WARMCELL_ATTACHMENT_NONE;
+    return 0;
+}
+
+int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
+                  uv_loop_t *loop, struct instance_events events, struct error *err)
+{
+    const struct instance_setup setup = {pool->name, config->state_dir, loop, events};
+    const struct {
+        const struct plugin_config *choice;
+        int (*open)(struct assembly *, const struct instance_setup *, struct error *);
+    } steps[] = {
+        {&pool->allocator, open_allocator}, {&pool->estimator, open_estimator}, {&pool->policy, open_policy}};
+
+    *assembly = (struct assembly){.config = pool};
+    for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+        const struct plugin *plugin = steps[i].choice->plugin;
+        if (plugin && steps[i].open(assembly, &setup, err) < 0)
+            return error_wrap(err, "%s:%u: pool \"%s\": %s \"%s\"", config->file, steps[i].choice->line,
+                              pool->name, plugin_kind_name(plugin->descriptor.kind), plugin->descriptor.name);
+    }
+    return 0;
+}
+
+void assembly_close(struct assembly *assembly)
+{
+    instance_close(assembly->allocator);
+    instance_close(assembly->estimator);
+    instance_close(assembly->policy);
+    strv_clear(&assembly->guest_args);
+    free(assembly->guest_path);
+    *assembly = (struct assembly){0};
+}
+
+struct pool_limits assembly_limits(const struct assembly *assembly)
+{
+    const struct pool_config *pool = assembly->config;
+    uint32_t max_starting = pool->max_starting ? pool->max_starting : assembly->info.max_starting;
+    return (struct pool_limits){
+        .min = pool->min,
+        .max = pool->max,
+        .capacity = pool->capacity,
+        .max_starting = max_starting ? max_starting : WARMCELL_NO_LIMIT,
+        .hit_goal = pool->hit_goal,
+        .start_timeout = assembly->info.start_timeout > 0 ? assembly->info.start_timeout : MINUTE,
+    };
+}
+
+void assembly_unenforced(const struct assembly *assembly, struct strv *names)
+{
+    static const struct {
+        uint32_t bit;
+        const char *name;
+    } limits[] = {{WARMCELL_LIMIT_MEMORY, "memory"},
+                  {WARMCELL_LIMIT_CPUS, "cpus"},
+                  {WARMCELL_LIMIT_PIDS, "pids"},
+                  {WARMCELL_LIMIT_DISK, "disk"}};
+    for (size_t i = 0; i < ARRAY_SIZE(limits); i++)
+        if (assembly->info.unenforced & limits[i].bit)
+            strv_add(names, limits[i].name);
+}
+
+char *assembly_unenforced_warning(const struct assembly *assembly)
+{
+    autostrv struct strv names = {0};
+    assembly_unenforced(assembly, &names);
+    autofree char *list = text_join(strv_items(&names));
+    const char *reason = assembly->info.unenforced_reason;
+    return names.count ? xformat("limits that are not enforced: %s; %s", list,
+                                 reason ? reason : "no reason was given")
+                       : NULL;
+}

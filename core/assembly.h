@@ -1,0 +1,29 @@
+/* A pool's plugins, opened and found to fit each other. Nothing has been started. */
+#pragma once
+
+#include "core/engine/engine.h"
+#include "core/plugin/instance.h"
+
+struct assembly {
+    const struct pool_config *config;
+    struct instance *allocator;
+    struct instance *estimator;
+    struct instance *policy; /* may be NULL */
+    struct warmcell_sandbox_settings settings;
+    struct warmcell_allocator_info info;
+    uint32_t attachment;
+    char *guest_path;
+    struct strv guest_args;
+};
+
+/* An error has the file and the line. Close the assembly after a failure too. */
+int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
+                  uv_loop_t *loop, struct instance_events events, struct error *err);
+void assembly_close(struct assembly *assembly);
+
+struct pool_limits assembly_limits(const struct assembly *assembly);
+const char *assembly_isolation(const struct assembly *assembly);
+/* Adds the names of the limits that cannot be enforced here. */
+void assembly_unenforced(const struct assembly *assembly, struct strv *names);
+/* A sentence about them, with the cause and the fix; NULL when all are enforced. */
+char *assembly_unenforced_warning(const struct assembly *assembly);

@@ -1,0 +1,311 @@
+#include "core/config/config.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "base/unix_socket.h"
+#include "core/config/group.h"
+#include "core/config/source.h"
+
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+enum {
+    MAX_POOLS = 256
+};
+
+static const struct warmcell_option no_options[] = {{0}};
+
+static const struct warmcell_option manager_schema[] = {
+    {.name = "listen", .type = WARMCELL_OPTION_STRING},
+    {.name = "state_dir", .type = WARMCELL_OPTION_STRING},
+    {.name = "plugin_path", .type = WARMCELL_OPTION_STRINGS},
+    {0},
+};
+
+static const struct warmcell_option pool_schema[] = {
+    {.name = "name",
+     .type = WARMCELL_OPTION_STRING,
+     .flags = WARMCELL_OPTION_REQUIRED,
+     .help = "each pool has one"},
+    {.name = "min", .type = WARMCELL_OPTION_INTEGER, .default_value = "2", .maximum = 1e6},
+    {.name = "max", .type = WARMCELL_OPTION_INTEGER, .default_value = "32", .maximum = 1e6},
+    {.name = "capacity", .type = WARMCELL_OPTION_INTEGER, .minimum = 1, .maximum = 1e6},
+    {.name = "max_starting", .type = WARMCELL_OPTION_INTEGER, .minimum = 1, .maximum = 1e6},
+    {.name = "hit_goal",
+     .type = WARMCELL_OPTION_NUMBER,
+     .default_value = "0.99",
+     .minimum = 0.01,
+     .maximum = 0.999999},
+    {.name = "lease",
+     .type = WARMCELL_OPTION_DURATION,
+     .default_value = "10m",
+     .minimum = MIN_LEASE,
+     .maximum = MAX_LEASE},
+    {0},
+};
+
+struct reader {
+    struct place place;
+    struct config *config;
+    const char *folder;
+    const char *default_allocator;
+};
+
+static char *resolve(const struct reader *reader, const char *path)
+{
+    return path[0] == '/' ? xstrdup(path) : path_join(reader->folder, path);
+}
+
+static int read_manager(const struct reader *reader, const config_setting_t *group)
+{
+    const struct group_rules rules = {.label = "manager has no setting",
+                                      .schema = manager_schema,
+                                      .planned = NAMES("tls", "metrics", "record")};
+    autooptions struct options values = {0};
+    if (group_read(&reader->place, group, &rules, &values) < 0)
+        return error_result(reader->place.err);
+
+    struct config *config = reader->config;
+    autofree char *runtime = place_runtime_folder();
+    const char *listen = options_get(&values, "listen")->string;
+    const char *socket_path = listen ? unix_target_path(listen) : NULL;
+    if (listen && text_is_empty(socket_path))
+        return place_refuse(
+            &reader->place, group_line_of(group, "listen"),
+            "listen: write \"unix:PATH\"; a TCP address needs a tls group, which this version of "
+            "warmcell does not support");
+    config->socket_path = listen ? resolve(reader, socket_path) : path_join(runtime, MANAGER_SOCKET_NAME);
+
+    const char *state_dir = options_get(&values, "state_dir")->string;
+    if (state_dir && !state_dir[0])
+        return place_refuse(&reader->place, group_line_of(group, "state_dir"), "state_dir: it is empty");
+    if (state_dir)
+        config->state_dir = resolve(reader, state_dir);
+    else
+        config->state_dir = geteuid() == 0 ? xstrdup("/var/lib/warmcell") : path_join(runtime, "state");
+
+    for (const char *const *at = strv_items(&options_get(&values, "plugin_path")->strings); *at; at++) {
+        autofree char *folder = resolve(reader, *at);
+        strv_add(&config->plugin_path, folder);
+    }
+    return 0;
+}
+
+static int refuse_nameless(const struct place *place, const config_setting_t *group, const char *kind)
+{
+    for (int i = 0; config_setting_is_group(group) && i < config_setting_length(group); i++) {
+        const config_setting_t *member = config_setting_get_elem(group, (unsigned)i);
+        autofree char *suggestion = text_suggest(config_setting_name(member), NAMES("plugin"));
+        if (strcmp(config_setting_name(member), "plugin") != 0 && text_after(suggestion, "; did"))
+            return place_refuse(place, member, "%s has no setting \"%s\"%s", kind,
+                                config_setting_name(member), suggestion);
+    }
+    return place_refuse(place, group, "write %s = { plugin = \"NAME\"; }; `warmcell plugins` lists the names",
+                        kind);
+}
+
+static int read_plugin(const struct reader *reader, const config_setting_t *pool, uint32_t kind,
+                       const char *fallback, struct plugin_config *choice)
+{
+    const struct place *place = &reader->place;
+    const char *kind_name = plugin_kind_name(kind);
+    const config_setting_t *group = group_child(pool, kind_name);
+    const char *name = fallback;
+    if (group && (!config_setting_is_group(group) || !config_setting_lookup_string(group, "plugin", &name)))
+        return refuse_nameless(place, group, kind_name);
+    if (!name)
+        return 0;
+
+    const config_setting_t *line = group ? group_line_of(group, "plugin") : pool;
+    autofree char *located = strchr(name, '/') ? resolve(reader, name) : xstrdup(name);
+    choice->line = config_setting_source_line(line);
+    choice->plugin = plugin_load(located, kind, &reader->config->plugin_path, place->err);
+    if (!choice->plugin)
+        return place_locate(place, line);
+
+    autofree char *label = xformat("%s \"%s\" has no option", kind_name, choice->plugin->descriptor.name);
+    const struct group_rules rules = {
+        .label = label, .schema = choice->plugin->schema, .others = NAMES("plugin")};
+    return group_read(place, group, &rules, &choice->options);
+}
+
+/* It becomes the name of a folder. */
+static bool is_pool_name(const char *name)
+{
+    size_t length = 0;
+    while (isalnum((unsigned char)name[length]) || (length && name[length] && strchr("._-", name[length])))
+        length++;
+    return length > 0 && length < 64 && !name[length];
+}
+
+/* A bound that was left out gives way to those that were written. */
+static int read_bounds(const struct place *place, const config_setting_t *group, const struct options *values,
+                       struct pool_config *pool)
+{
+    const struct option_value *min = options_get(values, "min");
+    const struct option_value *max = options_get(values, "max");
+    const struct option_value *capacity = options_get(values, "capacity");
+    pool->capacity = capacity->given ? (uint32_t)capacity->integer : WARMCELL_NO_LIMIT;
+    pool->min = (uint32_t)(min->given ? min->integer : MIN(MIN(min->integer, max->integer), pool->capacity));
+    pool->max = (uint32_t)(max->given ? max->integer : MAX(max->integer, pool->min));
+    pool->max_starting = (uint32_t)options_get(values, "max_starting")->integer;
+
+    if (pool->min > pool->max)
+        return place_refuse(place, group_line_of(group, "min"), "min (%u) is above max (%u)", pool->min,
+                            pool->max);
+    if (pool->min > pool->capacity)
+        return place_refuse(place, group_line_of(group, "min"), "min (%u) is above capacity (%u)", pool->min,
+                            pool->capacity);
+    return 0;
+}
+
+static int read_pool(struct reader reader, const config_setting_t *group, struct pool_config *pool)
+{
+    const struct place *place = &reader.place;
+    if (!config_setting_is_group(group))
+        return place_refuse(place, group, "each pool is a group, like { name = \"default\"; }");
+    const char *name = "";
+    autofree char *context =
+        config_setting_lookup_string(group, "name", &name) ? xformat("pool \"%s\": ", name) : NULL;
+    reader.place.context = context ? context : "pool: ";
+
+    const struct group_rules rules = {.label = "there is no setting",
+                                      .schema = pool_schema,
+                                      .others = NAMES("sandbox", "allocator", "estimator", "policy"),
+                                      .planned = NAMES("egress")};
+    autooptions struct options values = {0};
+    if (group_read(place, group, &rules, &values) < 0)
+        return error_result(place->err);
+    if (!is_pool_name(name))
+        return place_refuse(
+            place, group_line_of(group, "name"),
+            "a name is 1 to 63 letters, digits, '.', '_' or '-', and starts with a letter or digit");
+    for (const struct pool_config *other = reader.config->pools; other < pool; other++)
+        if (strcmp(other->name, name) == 0)
+            return place_refuse(place, group_line_of(group, "name"), "an earlier pool has this name too");
+
+    pool->name = xstrdup(name);
+    pool->hit_goal = options_get(&values, "hit_goal")->number;
+    pool->lease = options_get(&values, "lease")->integer;
+    if (read_bounds(place, group, &values, pool) < 0 ||
+        sandbox_config_read(&pool->sandbox, place, group_child(group, "sandbox"), reader.folder) < 0 ||
+        read_plugin(&reader, group, WARMCELL_KIND_ALLOCATOR, reader.default_allocator, &pool->allocator) <
+            0 ||
+        read_plugin(&reader, group, WARMCELL_KIND_ESTIMATOR, WARMCELL_DEFAULT_ESTIMATOR, &pool->estimator) <
+            0)
+        return error_result(place->err);
+    return read_plugin(&reader, group, WARMCELL_KIND_POLICY, NULL, &pool->policy);
+}
+
+static int read_root(const struct reader *reader, const config_setting_t *root)
+{
+    const struct place *place = &reader->place;
+    const struct group_rules rules = {
+        .label = "there is no setting", .schema = no_options, .others = NAMES("manager", "pools")};
+    autooptions struct options values = {0};
+    if (group_read(place, root, &rules, &values) < 0 ||
+        read_manager(reader, group_child(root, "manager")) < 0)
+        return error_result(place->err);
+
+    const config_setting_t *pools = group_child(root, "pools");
+    int count = pools && config_setting_is_list(pools) ? config_setting_length(pools) : 0;
+    if (count < 1 || count > MAX_POOLS)
+        return place_refuse(place, pools,
+                            "\"pools\" must list 1 to %d pools, like pools = ( { name = \"default\"; } );",
+                            MAX_POOLS);
+
+    struct config *config = reader->config;
+    config->pools = xcalloc((size_t)count, sizeof *config->pools);
+    for (unsigned i = 0; i < (unsigned)count; i++)
+        if (read_pool(*reader, config_setting_get_elem(pools, i), &config->pools[config->pool_count++]) < 0)
+            return error_result(place->err);
+    return 0;
+}
+
+static struct config *parse(const char *file, const char *text, const char *allocator, struct error *err)
+{
+    __attribute__((cleanup(config_destroy))) config_t tree;
+    config_init(&tree);
+    if (!config_read_string(&tree, text)) {
+        error_fill(err, EINVAL, "%s:%d: %s", file, config_error_line(&tree), config_error_text(&tree));
+        return NULL;
+    }
+
+    autofree char *absolute = path_absolute(file);
+    autofree char *folder = path_parent(absolute);
+    const struct reader reader = {.place = {.file = file, .context = "", .err = err},
+                                  .config = xcalloc(1, sizeof *reader.config),
+                                  .folder = folder,
+                                  .default_allocator = allocator ? allocator : WARMCELL_DEFAULT_ALLOCATOR};
+    reader.config->file = xstrdup(file);
+    if (read_root(&reader, config_root_setting(&tree)) == 0)
+        return reader.config;
+    config_free(reader.config);
+    return NULL;
+}
+
+struct config *config_load(const char *path, struct error *err)
+{
+    autofree char *text = source_read(path, err);
+    return text ? parse(path, text, NULL, err) : NULL;
+}
+
+struct config *config_embedded(const char *allocator, struct error *err)
+{
+    return parse("(default config)", "pools = ( { name = \"default\"; } );", allocator, err);
+}
+
+static void clear_pool(struct pool_config *pool)
+{
+    struct plugin_config *choices[] = {&pool->allocator, &pool->estimator, &pool->policy};
+    for (size_t i = 0; i < ARRAY_SIZE(choices); i++) {
+        options_clear(&choices[i]->options);
+        plugin_free(choices[i]->plugin);
+    }
+    sandbox_config_clear(&pool->sandbox);
+    free(pool->name);
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+    for (size_t i = 0; i < config->pool_count; i++)
+        clear_pool(&config->pools[i]);
+    strv_clear(&config->plugin_path);
+    free(config->pools);
+    free(config->state_dir);
+    free(config->socket_path);
+    free(config->file);
+    free(config);
+}
+
+int config_find_pool(const struct config *config, const char *name, struct error *err)
+{
+    if (text_is_empty(name) && config->pool_count == 1)
+        return 0;
+    const char *wanted = text_is_empty(name) ? "default" : name;
+    autostrv struct strv names = {0};
+    for (size_t i = 0; i < config->pool_count; i++) {
+        if (strcmp(config->pools[i].name, wanted) == 0)
+            return (int)i;
+        strv_add(&names, config->pools[i].name);
+    }
+    autofree char *shown = xstrndup(wanted, 64);
+    autofree char *suggestion = text_suggest(shown, strv_items(&names));
+    return error_set(err, ENOENT, "there is no pool \"%s\"%s", shown, suggestion);
+}
+
+void config_keep_pool(struct config *config, size_t index)
+{
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (i != index)
+            clear_pool(&config->pools[i]);
+    config->pools[0] = config->pools[index];
+    config->pool_count = 1;
+}

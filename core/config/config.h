@@ -1,0 +1,50 @@
+/* A manager's config: every value checked, every path absolute, every plugin loaded but not yet opened. */
+#pragma once
+
+#include "base/clock.h"
+#include "core/config/sandbox.h"
+#include "core/plugin/loader.h"
+#include "core/plugin/options.h"
+
+#define MIN_LEASE (100 * MILLISECOND)
+#define MAX_LEASE (365 * DAY)
+
+struct plugin_config {
+    struct plugin *plugin; /* NULL only for a pool with no policy */
+    struct options options;
+    unsigned line;
+};
+
+struct pool_config {
+    char *name;
+    uint32_t min;
+    uint32_t max;
+    uint32_t capacity;     /* may be WARMCELL_NO_LIMIT */
+    uint32_t max_starting; /* 0 for what the allocator suggests */
+    double hit_goal;
+    int64_t lease;
+    struct sandbox_config sandbox;
+    struct plugin_config allocator;
+    struct plugin_config estimator;
+    struct plugin_config policy;
+};
+
+struct config {
+    char *file; /* for messages */
+    char *socket_path;
+    char *state_dir;
+    struct strv plugin_path;
+    struct pool_config *pools;
+    size_t pool_count;
+};
+
+/* NULL on failure, with "FILE:LINE: why". Relative paths start at the file's folder. */
+struct config *config_load(const char *path, struct error *err);
+/* One pool, "default", with every default. `allocator` is a plugin's name, or NULL for the default one. */
+struct config *config_embedded(const char *allocator, struct error *err);
+void config_free(struct config *config);
+
+/* An empty or NULL name means "default", or the only pool. Returns the index. */
+int config_find_pool(const struct config *config, const char *name, struct error *err);
+/* Drops every pool but one. */
+void config_keep_pool(struct config *config, size_t index);

@@ -1,0 +1,57 @@
+/* One plugin serving one pool, and the host services of <warmcell/host.h> that it was given. */
+#pragma once
+
+#include <uv.h>
+
+#include "base/mailbox.h"
+#include "core/config/config.h"
+
+/* The driver's ears. They are called from the loop, never from inside the plugin. */
+struct instance_events {
+    void (*lost)(void *context, const char *id, uint32_t reason, const char *message);
+    void (*problem)(void *context, const char *message);
+    void *context;
+};
+
+struct instance {
+    struct warmcell_host host;
+    const struct plugin *plugin;
+    const struct options *options;
+    void *self; /* the plugin's */
+    bool open;
+    char *state_dir;
+    char owner[17];
+
+    /* An estimator has none of the rest. */
+    uv_loop_t *loop;
+    struct instance_events events;
+    struct mailbox mailbox;
+    uv_poll_t mail;
+    void *handles;
+    void *operations;
+    uint64_t last_id;
+    unsigned working; /* calls of work() that are not done */
+    bool closing;
+};
+
+struct instance_setup {
+    const char *pool;
+    const char *state_dir; /* the manager's, canonical */
+    uv_loop_t *loop;
+    struct instance_events events;
+};
+
+/* `choice` and the pool's name outlive the instance. NULL on failure. */
+struct instance *instance_open(const struct plugin_config *choice, const struct instance_setup *setup,
+                               struct error *err);
+/* Only while `working` is 0. The loop must run once more to free all. Accepts NULL. */
+void instance_close(struct instance *instance);
+
+static inline struct instance *instance_of(const struct warmcell_host *host)
+{
+    return CONTAINER_OF(host, struct instance, host);
+}
+
+/* For instance.c, from services.c: the host calls that need a loop. services_stop() frees the instance. */
+int services_start(struct instance *instance, struct error *err);
+void services_stop(struct instance *instance);
