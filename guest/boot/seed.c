@@ -1,0 +1,67 @@
+#include "guest/boot/seed.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/path.h"
+#include "guest/settings.h"
+
+static int copy_file(const char *from, const char *to)
+{
+    static char buffer[128 << 10];
+    autoclose int source = open(from, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    autoclose int copy = source < 0 ? -1 : open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (copy < 0)
+        return -1;
+    ssize_t length = 0;
+    while ((length = read(source, buffer, sizeof buffer)) > 0)
+        if (write_all(copy, buffer, (size_t)length) < 0)
+            return -1;
+    return (int)length;
+}
+
+static int copy_link(const char *from, const char *to)
+{
+    autofree char *target = read_link(AT_FDCWD, from);
+    return target ? symlink(target, to) : -1;
+}
+
+static int copy_entry(const char *from, const char *to, struct error *err)
+{
+    struct stat info;
+    if (lstat(from, &info) < 0)
+        return error_errno(err, "cannot read %s", from);
+    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode) && !S_ISLNK(info.st_mode))
+        return 0;
+
+    int made = S_ISDIR(info.st_mode)   ? mkdir(to, 0700)
+               : S_ISREG(info.st_mode) ? copy_file(from, to)
+                                       : copy_link(from, to);
+    if (made < 0)
+        return error_errno(
+            err, errno == ENOSPC ? "sandbox.disk is too small for a copy of %s" : "cannot copy %s", from);
+    if (S_ISDIR(info.st_mode) && seed_copy(from, to, err) < 0)
+        return error_result(err);
+
+    if ((!S_ISLNK(info.st_mode) && chmod(to, info.st_mode & 01777) < 0) ||
+        utimensat(AT_FDCWD, to, (struct timespec[]){info.st_atim, info.st_mtim}, AT_SYMLINK_NOFOLLOW) < 0 ||
+        lchown(to, COMMAND_UID, COMMAND_UID) < 0)
+        return error_errno(err, "cannot copy %s", from);
+    return 0;
+}
+
+int seed_copy(const char *from, const char *to, struct error *err)
+{
+    autostrv struct strv names = {0};
+    if (list_folder(AT_FDCWD, from, &names) < 0)
+        return error_errno(err, "cannot read %s", from);
+    for (size_t i = 0; i < names.count; i++) {
+        autofree char *source = path_join(from, names.items[i]);
+        autofree char *copy = path_join(to, names.items[i]);
+        if (copy_entry(source, copy, err) < 0)
+            return error_result(err);
+    }
+    return 0;
+}

@@ -1,0 +1,29 @@
+/* The server's ends of a command's stdin, stdout and stderr. Each frees itself some time after it is closed.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <uv.h>
+
+/* A pipe that the command user owns, so that a command can open /dev/stdout. Returns -1 with errno. */
+int pipe_for_command(int *read_end, int *write_end);
+
+struct outlet;
+
+/* Takes `fd`, and passes what it reads to `deliver`. */
+struct outlet *outlet_open(uv_loop_t *loop, int fd, void (*deliver)(void *context, void *data, size_t size),
+                           void *context);
+/* These accept NULL. While paused, the pipe fills and then holds the command up. */
+void outlet_pause(struct outlet *outlet, bool paused);
+/* Delivers what is in the pipe now. What children in the background write later is read and dropped, so that
+ * they neither block nor die of SIGPIPE. */
+void outlet_close(struct outlet *outlet);
+
+struct inlet;
+
+/* Takes `fd`. */
+struct inlet *inlet_open(uv_loop_t *loop, int fd, void (*written)(void *context), void *context);
+/* Borrows `data` until it calls `written`, perhaps at once. What the command will not read is dropped. */
+void inlet_write(struct inlet *inlet, const void *data, size_t size);
+/* Accepts NULL. */
+void inlet_close(struct inlet *inlet);

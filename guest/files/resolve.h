@@ -1,0 +1,40 @@
+/* The one way to reach a client's path. It goes one name at a time under a folder's descriptor, and follows
+ * ".." and symlinks itself, so that neither can lead out of the file roots, even if a command swaps one in
+ * meanwhile. (gVisor has no openat2.) */
+#pragma once
+
+#include <limits.h>
+
+#include "guest/settings.h"
+
+struct roots {
+    const struct strv *paths; /* the workdir first */
+    int *descriptors;
+};
+
+int roots_open(struct roots *roots, const struct strv *paths, struct error *err);
+
+enum {
+    RESOLVE_FOLLOW = 1, /* also a symlink that is the last name */
+    RESOLVE_MAKE_PARENTS = 2,
+};
+
+/* Where a path leads: `name`, which need not exist, in the folder `dir`. Use them only in calls that do not
+ * follow a symlink. Start with LOCATION_INIT, and keep it across the paths of a batch: the next file of the
+ * same folder then costs no walk. */
+struct location {
+    int dir;
+    char name[NAME_MAX + 1]; /* "." for the folder itself */
+    char folder[PATH_MAX];   /* the absolute path of `dir`, with no symlink in it */
+};
+
+#define LOCATION_INIT \
+    { \
+        .dir = -1 \
+    }
+#define autolocation __attribute__((cleanup(location_clear)))
+
+/* The error does not name the path. */
+int resolve(const struct roots *roots, const char *path, int flags, struct location *location,
+            struct error *err);
+void location_clear(struct location *location);

@@ -1,0 +1,145 @@
+#include "guest/files/write.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/random.h"
+
+static int fail(int code, struct error *err)
+{
+    return error_set(err, code, "%s", strerror(code));
+}
+
+static bool has_mode(const PROTO(FileWrite) * file)
+{
+    return file->permissions_case == WARMCELL__V1__FILE_WRITE__PERMISSIONS_MODE;
+}
+
+static void temporary_name(char name[static 32])
+{
+    random_hex(stpcpy(name, ".warmcell-"), 16);
+}
+
+static int locate(const struct roots *roots, const PROTO(FileWrite) * file, int flags,
+                  struct location *location, struct error *err)
+{
+    autofree char *path = rpc_text(file->path);
+    if (!path)
+        return error_set(err, EINVAL, "the path has a NUL byte");
+    /* Found out here, before the walk makes a folder of the last name. */
+    if (file->type != WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY && path[0] &&
+        path[strlen(path) - 1] == '/')
+        return fail(EISDIR, err);
+    return resolve(roots, path, flags | RESOLVE_MAKE_PARENTS, location, err);
+}
+
+void draft_discard(struct draft *draft, const struct location *location)
+{
+    if (draft->fd >= 0)
+        unlinkat(location->dir, draft->name, 0);
+    close_at(&draft->fd);
+}
+
+static int abandon(struct draft *draft, const struct location *location, struct error *err)
+{
+    int code = errno;
+    draft_discard(draft, location);
+    return fail(code, err);
+}
+
+int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(FileWrite) * file,
+                struct location *location, struct error *err)
+{
+    draft->fd = -1;
+    if (locate(roots, file, RESOLVE_FOLLOW, location, err) < 0)
+        return error_result(err);
+
+    struct stat old;
+    bool exists = fstatat(location->dir, location->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && S_ISDIR(old.st_mode))
+        return fail(EISDIR, err);
+    if (exists && !S_ISREG(old.st_mode))
+        return error_set(err, EINVAL, "it is not a regular file");
+
+    draft->mode = (has_mode(file) ? file->mode : exists ? old.st_mode : 0644) & ALLPERMS;
+    temporary_name(draft->name);
+    draft->fd = openat(location->dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
+    return draft->fd < 0 ? fail(errno, err) : draft_append(draft, location, file->content, err);
+}
+
+int draft_append(struct draft *draft, const struct location *location, ProtobufCBinaryData content,
+                 struct error *err)
+{
+    return write_all(draft->fd, content.data, content.len) < 0 ? abandon(draft, location, err) : 0;
+}
+
+int draft_publish(struct draft *draft, const struct location *location, struct error *err)
+{
+    /* Writing clears the set-id bits. */
+    if (((draft->mode & ~ACCESSPERMS) && fchmod(draft->fd, draft->mode) < 0) ||
+        renameat(location->dir, draft->name, location->dir, location->name) < 0)
+        return abandon(draft, location, err);
+    close_at(&draft->fd);
+    return 0;
+}
+
+static int write_folder(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
+                        struct error *err)
+{
+    if (locate(roots, file, RESOLVE_FOLLOW, location, err) < 0)
+        return error_result(err);
+    mode_t mode = has_mode(file) ? file->mode & ALLPERMS : 0755;
+    bool made = mkdirat(location->dir, location->name, mode) == 0;
+    if (made && !(mode & ~ACCESSPERMS))
+        return 0;
+    if (!made && errno != EEXIST)
+        return fail(errno, err);
+
+    autoclose int fd = openat(location->dir, location->name,
+                              (has_mode(file) ? O_RDONLY : O_PATH) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return fail(errno == ENOTDIR ? EEXIST : errno, err);
+    return has_mode(file) && fchmod(fd, mode) < 0 ? fail(errno, err) : 0;
+}
+
+static int write_symlink(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
+                         struct error *err)
+{
+    autofree char *target = rpc_text(file->content);
+    if (!target)
+        return error_set(err, EINVAL, "the target has a NUL byte");
+    if (locate(roots, file, 0, location, err) < 0)
+        return error_result(err);
+
+    char name[32];
+    temporary_name(name);
+    if (symlinkat(target, location->dir, name) < 0)
+        return fail(errno, err);
+    if (renameat(location->dir, name, location->dir, location->name) == 0)
+        return 0;
+    int code = errno;
+    unlinkat(location->dir, name, 0);
+    return fail(code, err);
+}
+
+int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
+                struct error *err)
+{
+    struct draft draft;
+    switch (file->type) {
+    case WARMCELL__V1__FILE_TYPE__FILE_TYPE_UNSPECIFIED:
+    case WARMCELL__V1__FILE_TYPE__FILE_TYPE_FILE:
+        return draft_begin(&draft, roots, file, location, err) < 0 ? error_result(err)
+                                                                   : draft_publish(&draft, location, err);
+    case WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY:
+        return write_folder(roots, file, location, err);
+    case WARMCELL__V1__FILE_TYPE__FILE_TYPE_SYMLINK:
+        return write_symlink(roots, file, location, err);
+    default:
+        return error_set(err, EINVAL, "only files, directories and symlinks can be written");
+    }
+}

@@ -1,0 +1,22 @@
+/* sFuse: the guest learns, once, the one certificate that it accepts. */
+#pragma once
+
+#include <stdatomic.h>
+#include <uv.h>
+
+#include "rpc/server.h"
+
+struct fuse {
+    const char *sandbox_id;
+    struct identity identity;
+    struct rpc_server *bootstrap;
+    uv_timer_t closing;
+    struct fingerprint client; /* written once, before `blown` */
+    atomic_bool blown;
+};
+
+/* Makes the guest's key, and serves Bootstrap at the gRPC target `listen`. */
+int fuse_arm(struct fuse *fuse, const char *sandbox_id, const char *listen, uv_loop_t *loop,
+             struct rpc_loop *rpc, struct error *err);
+/* From any thread. Until the fuse has blown, it admits nobody. */
+bool fuse_admits(const struct fuse *fuse, const char *certificate);

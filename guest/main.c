@@ -1,0 +1,46 @@
+/* The first process of a sandbox. It prepares the sandbox, then splits:
+ *
+ *   init ── server    holds the key and serves gRPC; it has threads, and never forks
+ *       └── keepers   one for each running command; they hold no secret ── commands, as another user
+ */
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "guest/boot/privileges.h"
+#include "guest/boot/root.h"
+#include "guest/commands/init.h"
+#include "guest/server.h"
+
+static int start(struct settings *settings, char **argv, struct error *err)
+{
+    if (settings_parse(settings, argv, err) < 0)
+        return error_result(err);
+    if (getuid() != 0)
+        return error_set(err, EPERM, "the guest must start as user 0 of its sandbox");
+    if ((settings->staging_dir && root_build(settings, err) < 0) || privileges_reduce(err) < 0)
+        return error_result(err);
+
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, "cannot make a socket pair");
+    signal(SIGPIPE, SIG_IGN);
+    pid_t server = fork();
+    if (server < 0)
+        return error_errno(err, "cannot start the server");
+    close(pair[server == 0 ? 0 : 1]);
+    return server == 0 ? server_run(settings, pair[1], err) : init_run(settings, pair[0], err);
+}
+
+int main(int argc, char **argv)
+{
+    static struct settings settings;
+    struct error err;
+    (void)argc;
+    closefrom(STDERR_FILENO + 1);
+    if (start(&settings, argv, &err) == 0)
+        _exit(0);
+    log_error("guest: %s", err.text);
+    _exit(1);
+}

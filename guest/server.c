@@ -1,0 +1,100 @@
+#include "guest/server.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "guest/commands/environment.h"
+#include "guest/commands/exec.h"
+#include "guest/commands/invocation.h"
+#include "guest/files/service.h"
+#include "guest/guest.h"
+#include "guest/warm_up.h"
+
+enum {
+    LARGEST_REQUEST = 8 << 20
+};
+
+static const struct rpc_route routes[] = {
+    {&RPC_EXEC, serve_exec},
+    {&RPC_SET_ENVIRONMENT, serve_set_environment},
+    {&RPC_WRITE_FILES, serve_write_files},
+    {&RPC_WRITE_FILE, serve_write_file},
+    {&RPC_STAT, serve_stat},
+    {0},
+};
+
+static bool admits(void *context, const char *certificate)
+{
+    return fuse_admits(&((const struct guest *)context)->fuse, certificate);
+}
+
+static void dispatch(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    rpc_loop_dispatch(poll->data);
+}
+
+static void tune_process(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    umask(0); /* file calls give exact modes */
+    /* Mapping and faulting in memory is dear under gVisor, so buffers stay in one heap and are used again. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
+static int start_servers(struct guest *guest, struct rpc_loop *rpc, struct error *err)
+{
+    autofree char *bootstrap = xformat("unix:%s/bootstrap.sock", guest->settings->socket_dir);
+    autofree char *data = xformat("unix:%s/data.sock", guest->settings->socket_dir);
+    if (fuse_arm(&guest->fuse, guest->settings->id, bootstrap, &guest->loop, rpc, err) < 0)
+        return error_result(err);
+
+    const struct rpc_server_setup setup = {.routes = routes,
+                                           .context = guest,
+                                           .largest_request = LARGEST_REQUEST,
+                                           .listen = data,
+                                           .identity = &guest->fuse.identity,
+                                           .admits = admits};
+    return rpc_server_start(rpc, &setup, err) ? 0 : error_result(err);
+}
+
+int server_run(const struct settings *settings, int init, struct error *err)
+{
+    static struct guest guest;
+    static uv_poll_t rpc_events;
+    tune_process();
+    identity_ignore_system_config();
+
+    guest.settings = settings;
+    guest.keepers.init = init;
+    guest.shell = invocation_find_shell();
+    environment_init(&guest.env, settings);
+    guest.null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (guest.null < 0)
+        return error_errno(err, "cannot open /dev/null");
+    if (uv_loop_init(&guest.loop) < 0)
+        return error_set(err, ENOMEM, "cannot make an event loop");
+    if (roots_open(&guest.roots, &settings->file_roots, err) < 0)
+        return error_result(err);
+
+    int keeper = warm_up_begin(&guest, err);
+    struct rpc_loop *rpc = keeper < 0 ? NULL : rpc_loop_new(err);
+    if (!rpc || start_servers(&guest, rpc, err) < 0 || warm_up_finish(&guest, keeper, err) < 0)
+        return error_result(err);
+    uv_poll_init(&guest.loop, &rpc_events, rpc_loop_fd(rpc));
+    uv_poll_start(&rpc_events, UV_READABLE, dispatch);
+    rpc_events.data = rpc;
+
+    if (write_all(STDOUT_FILENO, "ready\n", 6) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+        return error_errno(err, "cannot report to the manager");
+    uv_run(&guest.loop, UV_RUN_DEFAULT);
+    return error_set(err, EIO, "the event loop stopped");
+}

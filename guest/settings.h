@@ -1,0 +1,36 @@
+/* The guest's arguments. The host shows them to anyone, so they hold no secret. docs/plugins.md describes
+ * each. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+
+enum {
+    COMMAND_UID = 1000
+}; /* and its group */
+
+struct settings {
+    /* From the core. */
+    struct strv file_roots; /* the workdir first */
+    struct strv env;
+    uint64_t pids;
+
+    /* From the allocator. */
+    const char *id;
+    const char *socket_dir;
+    bool lifeline;
+    bool commands_die_first;
+
+    /* From an allocator that has the guest put the root together. */
+    const char *staging_dir;
+    const char *image_dir;
+    uint64_t disk;
+    struct strv bind_sources;
+    struct strv bind_targets;
+    struct strv link_targets;
+    struct strv link_paths;
+};
+
+int settings_parse(struct settings *settings, char **argv, struct error *err);

@@ -1,0 +1,28 @@
+/* The server's side of one call. It lives, with its latest request, until its handler finishes it; after that
+ * no callback runs. No callback runs inside one of these functions. */
+#pragma once
+
+#include "base/memory.h"
+#include "rpc/methods.h"
+
+struct rpc_call;
+
+/* Each may be NULL. */
+struct rpc_call_events {
+    /* The client has gone. The call must still be finished. */
+    void (*cancelled)(void *context);
+    /* `request` is NULL at the end of the stream. */
+    void (*received)(void *context, const void *request);
+    /* All that was sent has left, so the client keeps up. */
+    void (*drained)(void *context);
+};
+
+void rpc_call_listen(struct rpc_call *call, const struct rpc_call_events *events, void *context);
+/* Asks for the next request, and frees the one before. */
+void rpc_call_receive(struct rpc_call *call);
+/* Copies a response into the queue, and returns how many have yet to leave. */
+size_t rpc_call_send(struct rpc_call *call, const void *response);
+
+/* Both finish the call, after what is in the queue. */
+void rpc_call_reply(struct rpc_call *call, const void *last_response);
+PRINTF(3, 4) void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...);

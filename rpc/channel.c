@@ -1,0 +1,120 @@
+#include <ctype.h>
+#include <grpc/grpc_posix.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/unix_socket.h"
+#include "rpc/internal.h"
+
+enum {
+    LARGEST_FROM_MANAGER = 256 << 20,
+    LARGEST_FROM_GUEST = 8 << 20,
+};
+
+static struct rpc_arguments client_arguments(int largest_response)
+{
+    rpc_start_library();
+    struct rpc_arguments arguments = rpc_base_arguments(largest_response);
+    /* By default a channel obeys https_proxy, shares its connection with other channels to the target, keeps
+     * copies of requests to send again, and takes settings from DNS. */
+    rpc_add_integer(&arguments, GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    rpc_add_integer(&arguments, GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    rpc_add_integer(&arguments, GRPC_ARG_ENABLE_RETRIES, 0);
+    rpc_add_integer(&arguments, GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+    rpc_add_integer(&arguments, GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+    rpc_add_integer(&arguments, GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+    rpc_add_integer(&arguments, GRPC_ARG_CLIENT_IDLE_TIMEOUT_MS, INT_MAX);
+    return arguments;
+}
+
+/* libgrpc reads a target as a URI, in which '?', '#' and '%' mean something. */
+static char *unix_uri(const char *path)
+{
+    char *uri = xmalloc(sizeof "unix:" + 3 * strlen(path));
+    char *end = stpcpy(uri, "unix:");
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        end += sprintf(end, isalnum(*at) || (*at == '/' && at[1] != '/') ? "%c" : "%%%02X", *at);
+    return uri;
+}
+
+/* Takes the credentials. */
+static struct rpc_channel *open_channel(const char *target, grpc_channel_credentials *credentials,
+                                        struct rpc_arguments *arguments, struct error *err)
+{
+    autoclose int folder = -1;
+    const char *path = unix_target_path(target);
+    autofree char *name = path ? unix_short_name(path, &folder, err) : NULL;
+    struct rpc_channel *channel = NULL;
+    if (!path || name) {
+        autofree char *uri = path ? unix_uri(name) : xstrdup(target);
+        channel = xmalloc(sizeof *channel);
+        channel->grpc =
+            grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments->count, arguments->items});
+        channel->folder = take_fd(&folder);
+    }
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
+struct rpc_channel *rpc_channel_unix(const char *path, struct error *err)
+{
+    struct rpc_arguments arguments = client_arguments(LARGEST_FROM_MANAGER);
+    rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+    autofree char *target = xformat("unix:%s", path);
+    return open_channel(target, grpc_insecure_credentials_create(), &arguments, err);
+}
+
+struct rpc_channel *rpc_channel_unix_once(const char *path, struct error *err)
+{
+    int fd = unix_connect(path, err);
+    if (fd < 0)
+        return NULL;
+    struct rpc_arguments arguments = client_arguments(LARGEST_FROM_GUEST);
+    rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    channel->folder = -1;
+    channel->grpc = grpc_channel_create_from_fd("localhost", fd, credentials,
+                                                &(grpc_channel_args){arguments.count, arguments.items});
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
+/* Trusting the certificate as a root would also admit any that it had signed. */
+static int differs_from_pin(const char *name, const char *certificate, void *pin)
+{
+    (void)name;
+    struct fingerprint seen;
+    return !certificate_fingerprint(certificate, &seen) || memcmp(&seen, pin, sizeof seen) != 0;
+}
+
+struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
+                                       const char *certificate, struct error *err)
+{
+    /* With no root at all, libgrpc would fall back to the system's. */
+    autofree struct fingerprint *pin = xmalloc(sizeof *pin);
+    if (!certificate_fingerprint(certificate, pin)) {
+        error_fill(err, EINVAL, "the sandbox's certificate is not PEM");
+        return NULL;
+    }
+
+    struct rpc_arguments arguments = client_arguments(LARGEST_FROM_GUEST);
+    rpc_add_string(&arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, SANDBOX_SERVER_NAME);
+    rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, SANDBOX_SERVER_NAME);
+    grpc_ssl_pem_key_cert_pair pair = {.private_key = identity->private_key,
+                                       .cert_chain = identity->certificate};
+    const grpc_ssl_verify_peer_options verify = {differs_from_pin, TAKE(pin), free};
+    return open_channel(target, grpc_ssl_credentials_create_ex(certificate, &pair, &verify, NULL), &arguments,
+                        err);
+}
+
+void rpc_channel_free(struct rpc_channel *channel)
+{
+    if (!channel)
+        return;
+    grpc_channel_destroy(channel->grpc);
+    close_at(&channel->folder);
+    free(channel);
+}

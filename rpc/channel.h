@@ -1,0 +1,17 @@
+/* A client's connection to one server. It may be used from any thread. */
+#pragma once
+
+#include "rpc/identity.h"
+
+struct rpc_channel;
+
+/* Plaintext, for a socket that only file modes guard. It connects at the first call, and again after a break.
+ */
+struct rpc_channel *rpc_channel_unix(const char *path, struct error *err);
+/* The same, but it connects now and only once: it never reaches whatever takes the path over later. */
+struct rpc_channel *rpc_channel_unix_once(const char *path, struct error *err);
+/* Mutual TLS, with the holder of `certificate` and nobody else. */
+struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
+                                       const char *certificate, struct error *err);
+/* Its calls must have been freed, or cancelled. Accepts NULL. */
+void rpc_channel_free(struct rpc_channel *channel);

@@ -1,0 +1,41 @@
+/* TLS identities: a P-256 key with a self-signed certificate. Peers pin the certificate; there is no CA. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Every sandbox has this name. Its certificate, not its name, tells it from the others. */
+#define SANDBOX_SERVER_NAME "sandbox.warmcell"
+
+enum {
+    MAX_CERTIFICATE_SIZE = 8192
+};
+
+/* Both PEM. */
+struct identity {
+    char *certificate;
+    char *private_key;
+};
+
+/* For a program that must not take settings or modules from the file system that it runs in. Call it first.
+ */
+void identity_ignore_system_config(void);
+
+int identity_generate(struct identity *identity, const char *name, struct error *err);
+void identity_clear(struct identity *identity);
+/* Shakes hands with itself, in memory. OpenSSL loads much on first use, and the first real peer is spared
+ * that. */
+void identity_rehearse(const struct identity *identity);
+
+struct fingerprint {
+    unsigned char sha256[32];
+};
+
+/* Of the first certificate in `pem`. False when there is none. */
+bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint);
+/* Fails unless `pem` is a certificate with a P-256 key. */
+int certificate_check(const char *pem, struct error *err);
+
+/* Takes the same time wherever they differ. */
+bool secrets_equal(const char *left, const char *right);

@@ -1,0 +1,57 @@
+/* The methods of package warmcell.v1, and the statuses that they end with. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "warmcell/v1/bootstrap.pb-c.h"
+#include "warmcell/v1/guest.pb-c.h"
+#include "warmcell/v1/manager.pb-c.h"
+
+#define PROTO(name) Warmcell__V1__##name
+#define PROTO_INIT(NAME) WARMCELL__V1__##NAME##__INIT
+
+struct rpc_method {
+    const char *path;
+    const ProtobufCMessageDescriptor *request;
+    const ProtobufCMessageDescriptor *response;
+    bool sensitive; /* no copy of its messages may stay in memory, not even in memory that is free */
+};
+
+extern const struct rpc_method RPC_CLAIM, RPC_RENEW, RPC_RELEASE, RPC_GET_LEASE, RPC_LIST, RPC_STATUS;
+extern const struct rpc_method RPC_PING, RPC_INITIALIZE_TLS;
+extern const struct rpc_method RPC_EXEC, RPC_SET_ENVIRONMENT, RPC_WRITE_FILES, RPC_WRITE_FILE, RPC_STAT;
+
+/* gRPC's own numbers. */
+enum rpc_code {
+    RPC_OK = 0,
+    RPC_CANCELLED = 1,
+    RPC_INVALID_ARGUMENT = 3,
+    RPC_DEADLINE_EXCEEDED = 4,
+    RPC_NOT_FOUND = 5,
+    RPC_ALREADY_EXISTS = 6,
+    RPC_PERMISSION_DENIED = 7,
+    RPC_RESOURCE_EXHAUSTED = 8,
+    RPC_FAILED_PRECONDITION = 9,
+    RPC_ABORTED = 10,
+    RPC_UNIMPLEMENTED = 12,
+    RPC_INTERNAL = 13,
+    RPC_UNAVAILABLE = 14,
+};
+
+struct rpc_status {
+    enum rpc_code code;
+    char text[1024]; /* printable, whatever the peer sent */
+};
+
+/* Frees a message that was received. Accepts NULL. */
+void rpc_message_free(void *message);
+void rpc_message_free_at(void *address_of_pointer);
+#define automessage __attribute__((cleanup(rpc_message_free_at)))
+
+/* A `bytes` field that borrows a string. */
+ProtobufCBinaryData rpc_bytes(const char *text);
+/* A `repeated bytes` field that borrows the strings of a list, which may be NULL. The caller frees the array.
+ */
+ProtobufCBinaryData *rpc_bytes_list(const char *const *texts, size_t *count);
+/* A copy of a `bytes` field as a string, or NULL when it holds a NUL. */
+char *rpc_text(ProtobufCBinaryData bytes);
