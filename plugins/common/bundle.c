@@ -1,0 +1,67 @@
+#include "plugins/common/bundle.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "base/path.h"
+
+/* NULL when a string is not UTF-8, which makes json_pack() fail in turn. */
+static json_t *string_array(const char *const *texts)
+{
+    json_auto_t *array = json_array();
+    for (; *texts; texts++)
+        if (json_array_append_new(array, json_string(*texts)) < 0)
+            return NULL;
+    return json_incref(array);
+}
+
+static json_t *bind_mount(const char *source, const char *target, const char *access)
+{
+    return json_pack("{ss ss ss s[ssss]}", "destination", target, "type", "bind", "source", source, "options",
+                     "rbind", access, "nosuid", "nodev");
+}
+
+static json_t *mounts(const struct layout *layout, const char *sockets)
+{
+    json_auto_t *array = json_pack("[{ss ss ss} o]", "destination", "/proc", "type", "proc", "source", "proc",
+                                   bind_mount(sockets, LAYOUT_SOCKETS, "rw"));
+    for (size_t i = 0; i < layout->sources.count; i++)
+        if (json_array_append_new(array,
+                                  bind_mount(layout->sources.items[i], layout->targets.items[i], "ro")) < 0)
+            return NULL;
+    return json_incref(array);
+}
+
+static json_t *process(const struct layout *layout)
+{
+    json_auto_t *capabilities = string_array(layout_capabilities);
+    return json_pack("{s{sisi} so s[] ss sb s{sO sO sO}}", "user", "uid", 0, "gid", 0, "args",
+                     string_array(strv_items(&layout->argv)), "env", "cwd", "/", "noNewPrivileges", true,
+                     "capabilities", "bounding", capabilities, "effective", capabilities, "permitted",
+                     capabilities);
+}
+
+static json_t *document(const struct layout *layout, const char *sockets)
+{
+    json_t *namespaces = json_array();
+    for (const char *const *type = (const char *const[]){"pid", "mount", "ipc", "uts", "network", NULL};
+         *type; type++)
+        json_array_append_new(namespaces, json_pack("{ss}", "type", *type));
+    return json_pack("{ss ss s{ss sb} so so s{so}}", "ociVersion", "1.0.2", "hostname", LAYOUT_HOSTNAME,
+                     "root", "path", "rootfs", "readonly", true, "process", process(layout), "mounts",
+                     mounts(layout, sockets), "linux", "namespaces", namespaces);
+}
+
+int bundle_write(const char *folder, const struct layout *layout, const char *sockets, struct error *err)
+{
+    json_auto_t *config = document(layout, sockets);
+    autofree char *text = config ? json_dumps(config, JSON_COMPACT) : NULL;
+    if (!text)
+        return error_set(err, EILSEQ, "a path or a variable of the sandbox is not UTF-8");
+
+    autofree char *staging = xformat("%s/rootfs%s", folder, LAYOUT_STAGING);
+    autofree char *path = path_join(folder, "config.json");
+    return make_folders(staging, 0755, err) < 0 ? error_result(err)
+                                                : replace_file(path, text, strlen(text), 0600, err);
+}

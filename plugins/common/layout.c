@@ -1,0 +1,82 @@
+#include "plugins/common/layout.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+const char *const layout_capabilities[] = {"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER",
+                                           "CAP_CHOWN",     "CAP_SETPCAP",      "CAP_SETUID",
+                                           "CAP_SETGID",    "CAP_KILL",         NULL};
+
+/* All that `rootfs = "host"` shows. */
+static const char *const host_paths[] = {"/usr", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs",
+                                         "/etc/ssl/openssl.cnf"};
+/* Symlinks into /usr on most hosts, and folders of programs on the rest. */
+static const char *const beside_usr[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
+
+/* Returns where the guest finds it. */
+static const char *add_source(struct layout *layout, const char *source)
+{
+    strv_add(&layout->sources, source);
+    strv_addf(&layout->targets, "/piece%zu", layout->targets.count);
+    return layout->targets.items[layout->targets.count - 1];
+}
+
+static void show(struct layout *layout, const char *source, const char *target)
+{
+    STRV_ADD(&layout->argv, "--bind", add_source(layout, source), target);
+}
+
+static void show_from_host(struct layout *layout, const char *path)
+{
+    autofree char *real = realpath(path, NULL);
+    if (real)
+        show(layout, real, path);
+}
+
+static void show_host(struct layout *layout)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(host_paths); i++)
+        show_from_host(layout, host_paths[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(beside_usr); i++) {
+        autofree char *target = read_link(AT_FDCWD, beside_usr[i]);
+        if (target)
+            STRV_ADD(&layout->argv, "--symlink", target, beside_usr[i]);
+        else
+            show_from_host(layout, beside_usr[i]);
+    }
+}
+
+void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec)
+{
+    const struct warmcell_sandbox_settings *settings = spec->settings;
+    struct strv *argv = &layout->argv;
+    strv_add(&layout->sources, settings->guest_path);
+    strv_add(&layout->targets, "/warmcell-guest");
+
+    STRV_ADD(argv, layout->targets.items[0], "--id", spec->id, "--socket-dir", LAYOUT_SOCKETS, "--build-root",
+             LAYOUT_STAGING);
+    strv_add(argv, "--disk");
+    strv_addf(argv, "%" PRIu64, settings->disk);
+    strv_extend(argv, settings->guest_args);
+    if (spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER)
+        strv_add(argv, "--lifeline");
+
+    STRV_ADD(argv, "--bind", "/proc", "/proc", "--bind", "/dev", "/dev");
+    if (strcmp(settings->rootfs, "host") == 0)
+        show_host(layout);
+    else
+        STRV_ADD(argv, "--image", add_source(layout, settings->rootfs));
+    for (size_t i = 0; settings->mount_sources[i]; i++)
+        show(layout, settings->mount_sources[i], settings->mount_targets[i]);
+}
+
+void layout_clear(struct layout *layout)
+{
+    strv_clear(&layout->sources);
+    strv_clear(&layout->targets);
+    strv_clear(&layout->argv);
+}

@@ -1,0 +1,24 @@
+/* What a local runtime mounts for the guest, and the guest's argv. From these pieces the guest puts together
+ * the root that commands see; none of the paths below is visible to them. */
+#pragma once
+
+#include <warmcell/allocator.h>
+
+#include "base/strv.h"
+
+#define LAYOUT_HOSTNAME "sandbox"
+#define LAYOUT_STAGING "/staging" /* an empty folder */
+#define LAYOUT_SOCKETS "/sockets" /* the one mount that is writable */
+
+/* What the guest needs to build the root. It drops most of them before it serves anyone. */
+extern const char *const layout_capabilities[];
+
+struct layout {
+    struct strv sources; /* on the host, each to mount read-only */
+    struct strv targets;
+    struct strv argv; /* the runtime may add to it */
+};
+
+/* The runtime also provides /proc and /dev. */
+void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec);
+void layout_clear(struct layout *layout);

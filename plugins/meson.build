@@ -1,0 +1,35 @@
+common_library = static_library(
+  'common',
+  files(
+    'common/bundle.c',
+    'common/cell.c',
+    'common/cgroup.c',
+    'common/child.c',
+    'common/layout.c',
+    'common/local.c',
+  ),
+  dependencies: [abi, base, jansson],
+)
+common = declare_dependency(link_with: common_library, dependencies: [base, jansson])
+
+plugins = {
+  'gvisor': [['allocators/gvisor/gvisor.c'], [common]],
+  'process': [
+    ['allocators/process/filter.c', 'allocators/process/ids.c', 'allocators/process/process.c'],
+    [common, dependency('libseccomp')],
+  ],
+  'fixed': [['estimators/fixed/fixed.c'], []],
+  'heuristic': [['estimators/heuristic/heuristic.c'], [libm]],
+}
+
+foreach name, parts : plugins
+  shared_module(
+    name,
+    parts[0],
+    name_prefix: '',
+    dependencies: [abi, parts[1]],
+    link_args: '-Wl,-z,defs',
+    install: true,
+    install_dir: private_dir / 'plugins',
+  )
+endforeach
