@@ -1,0 +1,70 @@
+/* A subcommand: its help, its flags and its exit statuses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/strv.h"
+
+enum {
+    EXIT_USAGE = 2,      /* or a bad input file */
+    EXIT_WARMCELL = 125, /* from a subcommand that otherwise exits as the sandbox's command did */
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *usage;   /* what follows the name */
+    const char *details; /* may be NULL */
+    const char *example;
+    bool runs_command; /* so it takes "-- ARGV...", and fails with EXIT_WARMCELL */
+    int least_words;
+    int most_words;
+    /* argv[0] is the name. */
+    int (*main)(const struct command *self, char **argv);
+};
+
+extern const struct command command_run, command_serve, command_check, command_claim, command_exec,
+    command_cp, command_renew, command_release, command_list, command_status, command_plugins, command_doctor;
+
+#define UNSET (-1)
+
+/* One of the four destinations is set. */
+struct flag {
+    const char *name; /* with its dashes */
+    const char *value;
+    const char *help;
+    bool *toggle;
+    const char **text;
+    struct strv *list;
+    int64_t *duration; /* start it as UNSET */
+};
+
+#define FLAG_MANAGER(address) \
+    { \
+        "--manager", "ADDRESS", "the manager, as unix:PATH; else WARMCELL_MANAGER, else the default socket", \
+            .text = (address) \
+    }
+#define FLAG_NO_MANAGER(unused) \
+    { \
+        "--manager", "ADDRESS", "ignored: the handle says where the sandbox is", .text = (unused) \
+    }
+#define FLAG_JSON(json) \
+    { \
+        "--json", NULL, "print JSON", .toggle = (json) \
+    }
+
+struct words {
+    const char *word[4]; /* NULL past the last */
+    char **after_dashes; /* for `runs_command`; NULL without "--" */
+};
+
+/* `flags` ends with a NULL name. It exits after --help, and on bad usage. */
+struct words command_parse(const struct command *self, char **argv, const struct flag *flags);
+__attribute__((noreturn))
+PRINTF(2, 3) void command_misused(const struct command *self, const char *format, ...);
+/* Prints the message, and returns the status to exit with. */
+int command_failed(const struct command *self, const char *message);
+
+/* From "warmcell --manager ADDRESS SUBCOMMAND". */
+extern const char *command_global_manager;

@@ -1,0 +1,160 @@
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/command.h"
+#include "cli/handles.h"
+#include "cli/output.h"
+#include "client/control.h"
+#include "core/assembly.h"
+#include "manager/manager.h"
+#include "manager/private.h"
+
+/* What is found out about one allocator, with the default sandbox. */
+struct finding {
+    char *name;
+    const char *isolation;
+    char *runtime;
+    struct strv unenforced;
+    char *warning;
+    char *problem; /* NULL when it ran a command */
+    struct private_manager manager;
+};
+
+static void note_allocator(const struct assembly *assembly, void *context)
+{
+    struct finding *finding = context;
+    finding->isolation = assembly_isolation(assembly);
+    finding->runtime = assembly->info.runtime ? xstrdup(assembly->info.runtime) : NULL;
+    finding->warning = assembly_unenforced_warning(assembly);
+    assembly_unenforced(assembly, &finding->unenforced);
+}
+
+static void start_manager(struct finding *finding)
+{
+    struct error err;
+    struct config *config = config_embedded(finding->name, &err);
+    if (config && manager_check(config, note_allocator, finding, &err) < 0)
+        config_free(TAKE(config));
+    if (config && private_manager_start(&finding->manager, config, NULL, &err) == 0)
+        return;
+    autofree char *prefix = xformat("allocator \"%s\": ", finding->name);
+    const char *cause = strstr(err.text, prefix);
+    finding->problem = xstrdup(cause ? cause + strlen(prefix) : err.text);
+}
+
+/* Only a real sandbox shows that the kernel allows all that the runtime needs. */
+static void try_command(struct finding *finding)
+{
+    const struct warmcell_command command = {
+        .size = sizeof command, .script = "ls -l /", .timeout = 30 * SECOND};
+    struct warmcell_error error = {.message = "a trial command failed in the sandbox"};
+    automanager warmcell_manager *manager = NULL;
+    autosandbox warmcell_sandbox *sandbox = NULL;
+    warmcell_process *process = NULL;
+    const struct warmcell_event *event = NULL;
+    bool failed = warmcell_manager_open(finding->manager.address, &manager, &error) ||
+                  warmcell_claim(manager, NULL, &sandbox, &error) ||
+                  warmcell_exec(sandbox, &command, &process, &error);
+    while (!failed && (!event || event->type != WARMCELL_EVENT_EXIT))
+        failed = warmcell_process_next(process, &event, &error);
+    if (failed || event->exit_code != 0)
+        finding->problem = xstrdup(error.message);
+    warmcell_process_close(process);
+}
+
+static size_t find_allocators(struct finding **findings)
+{
+    const struct strv no_folders = {0};
+    autostrv struct strv names = {0};
+    strv_add(&names, WARMCELL_DEFAULT_ALLOCATOR); /* first, and also when it is missing */
+    plugin_list_names(&no_folders, &names);
+    *findings = xcalloc(names.count, sizeof **findings);
+    size_t count = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        struct error err;
+        struct plugin *plugin = plugin_load(names.items[i], 0, &no_folders, &err);
+        if (!plugin || plugin->descriptor.kind == WARMCELL_KIND_ALLOCATOR)
+            (*findings)[count++].name = xstrdup(names.items[i]);
+        plugin_free(plugin);
+    }
+    return count;
+}
+
+static void print_as_json(const struct finding *findings, size_t count, const char *running)
+{
+    json_t *allocators = json_array();
+    for (const struct finding *at = findings; at < findings + count; at++)
+        json_array_append_new(
+            allocators,
+            json_pack("{so sb so so so so so}", "name", json_text(at->name), "works", !at->problem,
+                      "isolation", json_text(at->isolation), "runtime", json_text(at->runtime),
+                      "unenforced_limits", json_texts(strv_items(&at->unenforced), at->unenforced.count),
+                      "warning", json_text(at->warning), "problem", json_text(at->problem)));
+    print_json(json_pack("{sb si so so}", "ok", !findings[0].problem, "uid", (int)geteuid(), "manager",
+                         json_text(running), "allocators", allocators));
+}
+
+static void print_as_text(const struct finding *findings, size_t count, const char *running)
+{
+    for (const struct finding *at = findings; at < findings + count; at++) {
+        if (at->problem) {
+            printf("%s: does not work: %s\n", at->name, at->problem);
+            continue;
+        }
+        printf("%s: works (%s), with %s\n", at->name, at->isolation,
+               at->runtime ? at->runtime : "its runtime");
+        printf("  %s\n",
+               at->warning ? at->warning : "the limits on memory, cpus, pids and disk are enforced");
+    }
+    printf("manager: %s\n", running ? running : "none is running; `warmcell run` starts its own");
+}
+
+static int doctor_main(const struct command *self, char **argv)
+{
+    const char *address = NULL;
+    bool json = false;
+    const struct flag flags[] = {FLAG_JSON(&json), FLAG_MANAGER(&address), {0}};
+    command_parse(self, argv, flags);
+    log_configure(LEVEL_ERROR, false); /* the warnings are in the report */
+
+    /* Every fork comes before the first use of gRPC. */
+    autofree struct finding *findings = NULL;
+    size_t count = find_allocators(&findings);
+    for (size_t i = 0; i < count; i++)
+        start_manager(&findings[i]);
+    for (size_t i = 0; i < count; i++) {
+        if (!findings[i].problem)
+            try_command(&findings[i]);
+        private_manager_stop(&findings[i].manager);
+    }
+
+    struct warmcell_error error;
+    autofree char *running = control_locate(address, &error);
+    if (json)
+        print_as_json(findings, count, running);
+    else
+        print_as_text(findings, count, running || !control_is_named(address) ? running : error.message);
+
+    int status = findings[0].problem ? EXIT_FAILURE : 0;
+    for (struct finding *at = findings; at < findings + count; at++) {
+        strv_clear(&at->unenforced);
+        free(at->name);
+        free(at->runtime);
+        free(at->warning);
+        free(at->problem);
+        free(at->manager.address);
+    }
+    return status;
+}
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .summary = "Find out what this machine can run, and how to fix the rest",
+    .usage = "[--json]",
+    .details =
+        "It runs a command in a real sandbox of each allocator, and exits with 1 if the default one fails.",
+    .example = "warmcell doctor",
+    .main = doctor_main,
+};

@@ -1,0 +1,48 @@
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/command.h"
+#include "manager/manager.h"
+
+static void announce(void *config)
+{
+    log_info("listening on unix:%s", ((const struct config *)config)->socket_path);
+}
+
+static int serve_main(const struct command *self, char **argv)
+{
+    const char *path = NULL;
+    bool verbose = false;
+    const struct flag flags[] = {
+        {"--config", "F", "the config file; without it, one gVisor pool on the default socket",
+         .text = &path},
+        {"--verbose", NULL, "log more", .toggle = &verbose},
+        {0},
+    };
+    command_parse(self, argv, flags);
+
+    struct error err;
+    struct config *config = path ? config_load(path, &err) : config_embedded(NULL, &err);
+    if (!config) {
+        command_failed(self, err.text);
+        return EXIT_USAGE;
+    }
+    log_configure(verbose ? LEVEL_DEBUG : LEVEL_INFO, true);
+    int result = manager_run(
+        config, &(struct manager_options){.lifeline = -1, .started = announce, .context = config}, &err);
+    if (result < 0)
+        command_failed(self, err.text);
+    if (result == -EBUSY)
+        _exit(EXIT_FAILURE);
+    config_free(config);
+    return result == 0 ? 0 : result == -ENOEXEC ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+const struct command command_serve = {
+    .name = "serve",
+    .summary = "Run the manager in the foreground",
+    .usage = "[--config F]",
+    .details = "It logs to stderr. SIGTERM or SIGINT stops it.",
+    .example = "warmcell serve --config conf/gvisor.conf",
+    .main = serve_main,
+};

@@ -1,0 +1,22 @@
+cli_sources = files(
+  'command.c',
+  'copy.c',
+  'execution.c',
+  'handles.c',
+  'lease_access.c',
+  'main.c',
+  'output.c',
+  'commands/check.c',
+  'commands/claim.c',
+  'commands/cp.c',
+  'commands/doctor.c',
+  'commands/exec.c',
+  'commands/list.c',
+  'commands/plugins.c',
+  'commands/release.c',
+  'commands/renew.c',
+  'commands/run.c',
+  'commands/serve.c',
+  'commands/status.c',
+)
+cli_dependencies = [client, manager, rpc_shared]

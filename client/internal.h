@@ -1,0 +1,62 @@
+/* What the files of the library share. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "client/control.h"
+#include "rpc/stream.h"
+
+struct warmcell_manager {
+    atomic_uint references;
+    char *address;
+    pthread_mutex_t lock;
+    struct rpc_channel *channel; /* made at the first call */
+};
+
+/* What a handle holds. */
+struct grant {
+    char *id;
+    char *endpoint;
+    char *isolation;
+    char *sandbox_certificate;
+    char *lease_token;
+    struct identity identity;
+    int64_t ttl;
+};
+
+struct warmcell_sandbox {
+    struct grant grant;
+    warmcell_manager *manager;
+    struct rpc_channel *channel;
+    struct renewal *renewal; /* may be NULL */
+};
+
+/* errors.c. `error` may be NULL. */
+PRINTF(3, 4) void client_error(struct warmcell_error *error, int code, const char *format, ...);
+#define client_fail(error, code, ...) (client_error(error, code, __VA_ARGS__), (code))
+int client_code(enum rpc_code code);
+/* For a call to a guest. When the sandbox is gone, it asks the manager why. */
+int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *status,
+                         struct warmcell_error *error);
+/* Copies a caller's struct, which starts with its size, into ours. */
+int client_copy_sized(void *ours, size_t our_size, const void *theirs, struct warmcell_error *error);
+
+/* manager.c */
+NEVER_NULL warmcell_manager *manager_new(const char *address);
+warmcell_manager *manager_share(warmcell_manager *manager);
+/* NULL with a status. */
+struct rpc_channel *manager_channel(warmcell_manager *manager, struct rpc_status *status);
+
+/* sandbox.c */
+void grant_clear(struct grant *grant);
+/* Takes what is in the grant, also when it fails. */
+int sandbox_open(struct grant *grant, warmcell_manager *manager, uint32_t flags, bool just_claimed,
+                 warmcell_sandbox **sandbox, struct warmcell_error *error);
+
+/* renewal.c */
+struct renewal *renewal_start(warmcell_sandbox *sandbox, bool just_claimed, struct error *err);
+/* The lease was set to end `ttl` from now, perhaps before the next renewal. Both accept NULL. */
+void renewal_expect_end(struct renewal *renewal, int64_t ttl);
+void renewal_stop(struct renewal *renewal);

@@ -1,0 +1,144 @@
+/* Finding a manager, and calling it. */
+#include <string.h>
+#include <unistd.h>
+
+#include "base/path.h"
+#include "base/places.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/unix_socket.h"
+#include "client/internal.h"
+
+const char *warmcell_version(void)
+{
+    return WARMCELL_VERSION;
+}
+
+static const char *named_address(const char *address)
+{
+    const char *named = address ? address : secure_getenv("WARMCELL_MANAGER");
+    return address || !text_is_empty(named) ? named : NULL;
+}
+
+bool control_is_named(const char *address)
+{
+    return named_address(address);
+}
+
+static int probe(const char *path, struct error *err)
+{
+    autoclose int fd = unix_connect(path, err);
+    return fd >= 0 || fd == -EAGAIN ? 0 : fd; /* a full backlog is a manager too */
+}
+
+static char *locate_default(struct warmcell_error *error)
+{
+    struct error err;
+    autofree char *folder = place_runtime_folder();
+    autofree char *own = path_join(folder, MANAGER_SOCKET_NAME);
+    /* Checked, because it may be in /tmp, where another user could pose as our manager. */
+    if (place_check_own(folder, &err) == 0 && probe(own, &err) == 0)
+        return xformat("unix:%s", own);
+    if (probe(SYSTEM_RUNTIME_FOLDER "/" MANAGER_SOCKET_NAME, &err) == 0)
+        return xstrdup("unix:" SYSTEM_RUNTIME_FOLDER "/" MANAGER_SOCKET_NAME);
+
+    if (err.code == EACCES)
+        client_error(error, WARMCELL_ERROR_NO_MANAGER, "%s; join the group \"warmcell\" to use that manager",
+                     err.text);
+    else
+        client_error(error, WARMCELL_ERROR_NO_MANAGER,
+                     "no manager listens on %s; start one with `warmcell serve`, or name one with --manager "
+                     "or WARMCELL_MANAGER",
+                     own);
+    return NULL;
+}
+
+char *control_locate(const char *address, struct warmcell_error *error)
+{
+    const char *named = named_address(address);
+    if (!named)
+        return locate_default(error);
+
+    const char *path = named[0] == '/' ? named : unix_target_path(named);
+    if (text_is_empty(path)) {
+        client_error(error, WARMCELL_ERROR_NO_MANAGER,
+                     "\"%s\" is not a manager's address: write unix:PATH; this version does not support TCP",
+                     named);
+        return NULL;
+    }
+    struct error err;
+    autofree char *absolute = path_absolute(path);
+    if (probe(absolute, &err) == 0)
+        return xformat("unix:%s", absolute);
+    client_error(error, WARMCELL_ERROR_NO_MANAGER, "cannot reach the manager: %s; %s", err.text,
+                 err.code == EACCES ? "only its own user, root and the group \"warmcell\" may use it"
+                                    : "is `warmcell serve` running?");
+    return NULL;
+}
+
+warmcell_manager *manager_new(const char *address)
+{
+    warmcell_manager *manager = xmalloc(sizeof *manager);
+    *manager =
+        (warmcell_manager){.references = 1, .address = xstrdup(address), .lock = PTHREAD_MUTEX_INITIALIZER};
+    return manager;
+}
+
+warmcell_manager *manager_share(warmcell_manager *manager)
+{
+    atomic_fetch_add(&manager->references, 1);
+    return manager;
+}
+
+struct rpc_channel *manager_channel(warmcell_manager *manager, struct rpc_status *status)
+{
+    struct error err = {.text = "its address is not unix:PATH"};
+    const char *path = unix_target_path(manager->address);
+    pthread_mutex_lock(&manager->lock);
+    if (!manager->channel && path)
+        manager->channel = rpc_channel_unix(path, &err);
+    struct rpc_channel *channel = manager->channel;
+    pthread_mutex_unlock(&manager->lock);
+    if (!channel) {
+        status->code = RPC_UNAVAILABLE;
+        memcpy(status->text, err.text, sizeof status->text);
+    }
+    return channel;
+}
+
+int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error)
+{
+    autofree char *located = control_locate(address, error);
+    *manager = located ? manager_new(located) : NULL;
+    return located ? 0 : WARMCELL_ERROR_NO_MANAGER;
+}
+
+void warmcell_manager_close(warmcell_manager *manager)
+{
+    if (!manager || atomic_fetch_sub(&manager->references, 1) > 1)
+        return;
+    rpc_channel_free(manager->channel);
+    free(manager->address);
+    free(manager);
+}
+
+void *control_call(warmcell_manager *manager, const struct rpc_method *method, const void *request,
+                   int64_t timeout, struct warmcell_error *error)
+{
+    struct rpc_status status;
+    int64_t started = clock_now();
+    struct rpc_channel *channel = manager_channel(manager, &status);
+    void *response = channel ? rpc_unary(channel, method, request, timeout, &status) : NULL;
+    if (response)
+        return response;
+
+    if (status.code == RPC_UNAVAILABLE)
+        client_error(error, WARMCELL_ERROR_NO_MANAGER, "cannot reach the manager at %s: %s", manager->address,
+                     status.text);
+    else if (status.code == RPC_DEADLINE_EXCEEDED && clock_now() - started >= timeout - 10 * MILLISECOND)
+        client_error(error, WARMCELL_ERROR_TIMED_OUT, "the manager at %s did not answer within %s",
+                     manager->address, format_duration(timeout).text);
+    else
+        client_error(error, client_code(status.code), "%s", status.text);
+    return NULL;
+}

@@ -1,0 +1,201 @@
+/* libwarmcell: lease a sandbox from a manager, then run commands and write files in it directly.
+ *
+ * A function that can fail returns 0, or else a WARMCELL_ERROR_* code and fills in `error`, which may be
+ * NULL. Times are microseconds. A list of strings ends with NULL, and NULL is an empty list. A struct that
+ * starts with `size` may grow: set that to its sizeof, and leave zero whatever you do not need.
+ *
+ * A manager and a sandbox may be shared between threads. The library does not survive fork(): a child may
+ * only exec. It aborts when memory runs out. */
+#ifndef WARMCELL_H
+#define WARMCELL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* More may come. */
+enum {
+    WARMCELL_ERROR_OTHER = 1,
+    WARMCELL_ERROR_INVALID = 2,    /* the request is wrong, or cannot be granted */
+    WARMCELL_ERROR_NO_MANAGER = 3, /* none can be reached */
+    WARMCELL_ERROR_NOT_FOUND = 4,  /* no such pool or lease */
+    WARMCELL_ERROR_EXISTS = 5,     /* the key has a live sandbox */
+    WARMCELL_ERROR_DENIED = 6,
+    WARMCELL_ERROR_TIMED_OUT = 7, /* no sandbox was ready in time, or the manager did not answer */
+    WARMCELL_ERROR_LIMIT = 8,     /* the message names it */
+    WARMCELL_ERROR_SANDBOX_GONE =
+        9, /* it has ended or cannot be reached; the message says why, if that is known */
+    WARMCELL_ERROR_CANCELLED = 10,
+    WARMCELL_ERROR_FILE = 11 /* see `os_error` */
+};
+
+struct warmcell_error {
+    int32_t code;
+    int32_t os_error; /* the errno of the first path that failed, or 0 */
+    char message[4096];
+};
+
+typedef struct warmcell_manager warmcell_manager;
+typedef struct warmcell_sandbox warmcell_sandbox;
+typedef struct warmcell_process warmcell_process;
+
+const char *warmcell_version(void);
+
+/* Managers */
+
+/* `address` is "unix:PATH". NULL means WARMCELL_MANAGER, or else this user's default socket, or the system's.
+ */
+int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error);
+/* Its sandboxes stay usable. Accepts NULL. */
+void warmcell_manager_close(warmcell_manager *manager);
+
+/* Leases */
+
+#define WARMCELL_NO_WAIT (-1)
+
+enum {
+    WARMCELL_REPLACE = 1,    /* for a claim: end the sandbox that the key has, instead of failing */
+    WARMCELL_NO_RENEWAL = 2, /* for a claim or connect: do not renew the lease in the background */
+    WARMCELL_UNTIL_GONE = 4  /* for a release: return only when nothing of the sandbox is left */
+};
+
+struct warmcell_claim_options {
+    uint32_t size;
+    uint32_t flags;
+    const char *pool;      /* NULL for "default", or the only pool */
+    const char *key_agent; /* with key_id: one key has at most one live sandbox */
+    const char *key_id;
+    const char *const *allow; /* allow rules */
+    const char *const *env;   /* KEY=VALUE pairs; they go straight to the sandbox */
+    int64_t ttl;              /* 0 for the pool's lease */
+    int64_t wait;             /* for a sandbox, when none is ready; 0 for a minute, or WARMCELL_NO_WAIT */
+};
+
+/* `options` may be NULL. The lease is renewed in the background until the sandbox is closed. */
+int warmcell_claim(warmcell_manager *manager, const struct warmcell_claim_options *options,
+                   warmcell_sandbox **sandbox, struct warmcell_error *error);
+
+const char *warmcell_sandbox_id(const warmcell_sandbox *sandbox);
+const char *warmcell_sandbox_endpoint(const warmcell_sandbox *sandbox); /* a gRPC target */
+const char *
+warmcell_sandbox_isolation(const warmcell_sandbox *sandbox); /* "shared-kernel", "user-kernel" or "vm" */
+
+/* A secret, with which any process can use and release the sandbox. The caller frees it with free(). NULL if
+ * a socket path is not UTF-8. */
+char *warmcell_sandbox_handle(const warmcell_sandbox *sandbox);
+/* The reverse. It does not talk to anyone yet. */
+int warmcell_connect(const char *handle, uint32_t flags, warmcell_sandbox **sandbox,
+                     struct warmcell_error *error);
+
+/* Makes the lease end `ttl` from now; 0 for the pool's lease. */
+int warmcell_renew(warmcell_sandbox *sandbox, int64_t ttl, struct warmcell_error *error);
+/* Ends the lease, which destroys the sandbox. The object must still be closed. */
+int warmcell_release(warmcell_sandbox *sandbox, uint32_t flags, struct warmcell_error *error);
+/* Frees the object and leaves the lease as it is. Close its processes first. Accepts NULL. */
+void warmcell_sandbox_close(warmcell_sandbox *sandbox);
+
+/* Commands */
+
+enum {
+    WARMCELL_WITH_STDIN = 1,  /* else stdin is at end of file */
+    WARMCELL_MERGE_STDERR = 2 /* into stdout, in order */
+};
+
+struct warmcell_command {
+    uint32_t size;
+    uint32_t flags;
+    const char *script; /* for bash; or else */
+    const char *const *argv;
+    const char *const *env; /* KEY=VALUE pairs, for this command only */
+    const char *cwd;
+    int64_t timeout; /* 0 for none */
+};
+
+/* Skip types that you do not know. */
+enum {
+    WARMCELL_EVENT_STDOUT = 1,
+    WARMCELL_EVENT_STDERR = 2,
+    WARMCELL_EVENT_EXIT = 3 /* the last */
+};
+
+struct warmcell_event {
+    uint32_t type;
+    int32_t exit_code; /* as a shell reports it, and 124 after a timeout */
+    int32_t signal;    /* that ended the command, or 0 */
+    int32_t timed_out;
+    const void *data; /* of output */
+    size_t length;
+};
+
+/* Returns once the sandbox has taken the command. */
+int warmcell_exec(warmcell_sandbox *sandbox, const struct warmcell_command *command,
+                  warmcell_process **process, struct warmcell_error *error);
+/* Waits for the next event, which is valid until the next call. A command whose output is not read is held
+ * up. */
+int warmcell_process_next(warmcell_process *process, const struct warmcell_event **event,
+                          struct warmcell_error *error);
+
+/* One thread may call these two while another reads events. A write waits while the command does not read,
+ * and returns WARMCELL_ERROR_CANCELLED once the command has ended. */
+int warmcell_process_write(warmcell_process *process, const void *data, size_t length,
+                           struct warmcell_error *error);
+void warmcell_process_close_stdin(warmcell_process *process);
+
+/* From any thread: kills the command and all that it started, and wakes the calls that wait. */
+void warmcell_process_cancel(warmcell_process *process);
+/* Cancels a command that has not ended. Accepts NULL. */
+void warmcell_process_close(warmcell_process *process);
+
+/* Files. A relative path in a sandbox starts at its workdir. When some paths fail, the rest are still
+ * written, and the error lists those that failed. */
+
+enum {
+    WARMCELL_FILE = 1,
+    WARMCELL_DIRECTORY = 2,
+    WARMCELL_SYMLINK = 3,
+    WARMCELL_OTHER_FILE = 4
+};
+
+enum {
+    WARMCELL_SET_MODE = 1, /* for a write; else what exists keeps its mode */
+    WARMCELL_FOLLOW = 2    /* for warmcell_stat() */
+};
+
+struct warmcell_file {
+    uint32_t size;
+    uint32_t flags;
+    uint32_t type; /* 0 for a file */
+    uint32_t mode;
+    const char *path;
+    const void *content; /* or the target of a symlink */
+    size_t length;
+};
+
+/* Writes them in order, in as few calls as it can. Missing parents are made. */
+int warmcell_write_files(warmcell_sandbox *sandbox, const struct warmcell_file *files, size_t count,
+                         struct warmcell_error *error);
+/* Copies a file to exactly `remote`, or merges a tree into it, with modes and symlinks. */
+int warmcell_upload(warmcell_sandbox *sandbox, const char *local, const char *remote,
+                    struct warmcell_error *error);
+
+struct warmcell_file_info {
+    uint32_t size; /* of this struct, set by the caller */
+    uint32_t type;
+    uint32_t mode;
+    uint32_t reserved;
+    uint64_t length;
+    int64_t mtime; /* since the Unix epoch */
+};
+
+int warmcell_stat(warmcell_sandbox *sandbox, const char *path, uint32_t flags,
+                  struct warmcell_file_info *info, struct warmcell_error *error);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,268 @@
+/* Carries out what the engine decides about a sandbox:
+ *
+ *   provisioning   the policy's attach, the allocator's create, a ping of the guest
+ *   binding        the policy's apply, beside InitializeTLS
+ *   destroying     the allocator's destroy, the policy's detach
+ *
+ * The engine times the first two out. The last is repeated until it succeeds. */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/tree.h"
+#include "base/unix_socket.h"
+#include "manager/internal.h"
+#include "manager/network.h"
+
+#define DESTROY_TIMEOUT (2 * MINUTE)
+#define DESTROY_RETRY (2 * SECOND)
+
+static const struct warmcell_allocator *allocator_calls(const struct managed_sandbox *self)
+{
+    return &self->pool->assembly.allocator->plugin->calls.allocator;
+}
+
+static int64_t now(const struct managed_sandbox *self)
+{
+    return manager_now(self->pool->manager);
+}
+
+static void tell_phase(const struct managed_sandbox *self, uint32_t phase)
+{
+    if (allocator_calls(self)->phase)
+        allocator_calls(self)->phase(self->pool->assembly.allocator->self, self->id, phase);
+}
+
+static bool failed(struct managed_sandbox *self, const struct error *failure)
+{
+    if (failure)
+        engine_failed(&self->sandbox, failure->text, now(self));
+    return failure;
+}
+
+static bool guest_failed(struct managed_sandbox *self, const struct rpc_status *status)
+{
+    struct error err;
+    if (status->code != RPC_OK)
+        error_fill(&err, EIO, "its guest did not answer: %s", status->text);
+    return failed(self, status->code != RPC_OK ? &err : NULL);
+}
+
+static void pinged(void *context, void *response, const struct rpc_status *status)
+{
+    struct managed_sandbox *self = context;
+    rpc_message_free(response);
+    if (guest_failed(self, status))
+        return;
+    engine_ready(&self->sandbox, now(self));
+    if (self->sandbox.state == SANDBOX_READY) /* else a claim has taken it already */
+        tell_phase(self, WARMCELL_PHASE_READY);
+}
+
+static int capture_endpoints(void *context, const void *result, struct error *err)
+{
+    struct managed_sandbox *self = context;
+    struct warmcell_endpoints endpoints = {0};
+    if (result)
+        abi_copy(&endpoints, sizeof endpoints, result);
+    if (!endpoints.bootstrap || !unix_target_path(endpoints.bootstrap) || text_is_empty(endpoints.data))
+        return error_set(err, EPROTO,
+                         "create gave no data endpoint, or no bootstrap endpoint on a unix socket");
+    self->bootstrap_endpoint = xstrdup(endpoints.bootstrap);
+    self->data_endpoint = xstrdup(endpoints.data);
+    return 0;
+}
+
+static void created(void *context, const struct error *failure)
+{
+    struct managed_sandbox *self = context;
+    struct error err;
+    if (failed(self, failure))
+        return;
+    self->bootstrap = rpc_channel_unix_once(unix_target_path(self->bootstrap_endpoint), &err);
+    if (failed(self, self->bootstrap ? NULL : &err))
+        return;
+    PROTO(PingRequest) request = PROTO_INIT(PING_REQUEST);
+    request.sandbox_id = self->id;
+    rpc_request_start(&self->request, self->pool->manager->rpc, self->bootstrap, &RPC_PING, &request, pinged,
+                      self);
+}
+
+static void attached(void *context, const struct error *failure)
+{
+    static const struct operation_handler handler = {.capture = capture_endpoints, .done = created};
+    static const struct warmcell_network loopback = {.size = sizeof loopback,
+                                                     .attachment = WARMCELL_ATTACHMENT_NONE};
+    struct managed_sandbox *self = context;
+    if (failed(self, failure))
+        return;
+    struct instance *allocator = self->pool->assembly.allocator;
+    const struct warmcell_sandbox_spec spec = {
+        .size = sizeof spec,
+        .flags = self->pool->manager->options->is_private ? WARMCELL_SANDBOX_DIES_WITH_MANAGER : 0,
+        .id = self->id,
+        .settings = &self->pool->assembly.settings,
+        .network = self->network ? &self->network->view : &loopback,
+    };
+    warmcell_op op = operation_begin(&self->operation, allocator, "create", NEVER, &handler, self);
+    operation_called(self->operation, allocator_calls(self)->create(allocator->self, op, &spec));
+}
+
+static int capture_network(void *context, const void *result, struct error *err)
+{
+    struct managed_sandbox *self = context;
+    self->network = result ? network_copy(result) : NULL;
+    if (!self->network || self->network->view.attachment != self->pool->assembly.attachment)
+        return error_set(err, EPROTO, "attach gave no network of the kind that was asked for");
+    return 0;
+}
+
+static struct managed_sandbox *sandbox_new(struct managed_pool *pool, const char *id)
+{
+    struct managed_sandbox *self = xcalloc(1, sizeof *self);
+    self->pool = pool;
+    snprintf(self->id, sizeof self->id, "%s", id);
+    tree_add(&pool->manager->sandboxes, self->id, by_text);
+    return self;
+}
+
+struct sandbox *sandbox_provision(struct pool *pool)
+{
+    static const struct operation_handler handler = {.capture = capture_network, .done = attached};
+    char id[SANDBOX_ID_LENGTH + 1];
+    random_hex(id, SANDBOX_ID_LENGTH);
+    struct managed_sandbox *self = sandbox_new(managed(pool), id);
+    struct instance *policy = self->pool->assembly.policy;
+    if (!policy) {
+        attached(self, NULL);
+        return &self->sandbox;
+    }
+    const struct warmcell_attach_spec spec = {
+        .size = sizeof spec, .attachment = self->pool->assembly.attachment, .id = id};
+    warmcell_op op = operation_begin(&self->operation, policy, "attach", NEVER, &handler, self);
+    operation_called(self->operation, policy->plugin->calls.policy.attach(policy->self, op, &spec));
+    return &self->sandbox;
+}
+
+static void finish_binding(struct managed_sandbox *self)
+{
+    if (self->operation || self->request)
+        return;
+    engine_bound(&self->sandbox, now(self));
+    tell_phase(self, WARMCELL_PHASE_LEASED);
+    rpc_channel_free(TAKE(self->bootstrap));
+}
+
+static void rules_applied(void *context, const struct error *failure)
+{
+    if (!failed(context, failure))
+        finish_binding(context);
+}
+
+static void fuse_blown(void *context, void *response, const struct rpc_status *status)
+{
+    struct managed_sandbox *self = context;
+    self->fuse = response;
+    if (status->code == RPC_INVALID_ARGUMENT) /* no other sandbox would take this certificate either */
+        claim_refuse(self->sandbox.claim, status);
+    else if (!guest_failed(self, status))
+        finish_binding(self);
+}
+
+void sandbox_bind(struct sandbox *sandbox, struct claim *claim)
+{
+    static const struct operation_handler handler = {.done = rules_applied};
+    struct managed_sandbox *self = managed_sandbox(sandbox);
+    tell_phase(self, WARMCELL_PHASE_BINDING);
+    PROTO(InitializeTLSRequest) request = PROTO_INIT(INITIALIZE_TLSREQUEST);
+    request.sandbox_id = self->id;
+    request.client_certificate = (char *)lease_of(claim)->client_certificate;
+    rpc_request_start(&self->request, self->pool->manager->rpc, self->bootstrap, &RPC_INITIALIZE_TLS,
+                      &request, fuse_blown, self);
+
+    struct instance *policy = self->pool->assembly.policy;
+    if (!policy)
+        return;
+    warmcell_op op = operation_begin(&self->operation, policy, "apply", NEVER, &handler, self);
+    operation_called(self->operation,
+                     policy->plugin->calls.policy.apply(policy->self, op, self->id,
+                                                        (const struct warmcell_rule *const[]){NULL}));
+}
+
+static void destroy(void *context);
+
+static bool must_repeat(struct managed_sandbox *self, const struct error *failure)
+{
+    if (!failure)
+        return false;
+    autofree char *message = xformat("sandbox %s could not be destroyed yet: %s", self->id, failure->text);
+    engine_problem(&self->pool->pool, message, now(self));
+    const struct warmcell_host *host = &self->pool->assembly.allocator->host;
+    host->timer(host, DESTROY_RETRY, destroy, self);
+    return true;
+}
+
+static void detached(void *context, const struct error *failure)
+{
+    struct managed_sandbox *self = context;
+    if (must_repeat(self, failure))
+        return;
+    tree_remove(&self->pool->manager->sandboxes, self->id, by_text);
+    engine_gone(&self->sandbox, now(self));
+    if (self->lease)
+        lease_sandbox_gone(self->lease);
+    network_free(self->network);
+    free(self->bootstrap_endpoint);
+    free(self->data_endpoint);
+    free(self);
+}
+
+/* The network's guard stays until nothing is left behind it. */
+static void destroyed(void *context, const struct error *failure)
+{
+    static const struct operation_handler handler = {.done = detached};
+    struct managed_sandbox *self = context;
+    struct instance *policy = self->pool->assembly.policy;
+    if (failure || !policy) {
+        detached(self, failure);
+        return;
+    }
+    warmcell_op op = operation_begin(&self->operation, policy, "detach", DESTROY_TIMEOUT, &handler, self);
+    operation_called(self->operation, policy->plugin->calls.policy.detach(policy->self, op, self->id));
+}
+
+static void destroy(void *context)
+{
+    static const struct operation_handler handler = {.done = destroyed};
+    struct managed_sandbox *self = context;
+    struct instance *allocator = self->pool->assembly.allocator;
+    warmcell_op op = operation_begin(&self->operation, allocator, "destroy", DESTROY_TIMEOUT, &handler, self);
+    operation_called(self->operation, allocator_calls(self)->destroy(allocator->self, op, self->id));
+}
+
+void sandbox_tear_down(struct sandbox *sandbox)
+{
+    struct managed_sandbox *self = managed_sandbox(sandbox);
+    operation_abandon(&self->operation);
+    rpc_request_cancel(&self->request);
+    rpc_channel_free(TAKE(self->bootstrap));
+    rpc_message_free(TAKE(self->fuse));
+    destroy(self);
+}
+
+void sandbox_sweep(struct managed_pool *pool, const char *id)
+{
+    if (is_sandbox_id(id) && !tree_find(&pool->manager->sandboxes, id, by_text))
+        engine_orphan(&pool->pool, &sandbox_new(pool, id)->sandbox, manager_now(pool->manager));
+}
+
+void sandbox_lost(void *pool, const char *id, uint32_t reason, const char *message)
+{
+    char *found = tree_find(&((struct managed_pool *)pool)->manager->sandboxes, id, by_text);
+    struct managed_sandbox *self = found ? CONTAINER_OF(found, struct managed_sandbox, id) : NULL;
+    if (!self || self->pool != pool)
+        return;
+    if (self->sandbox.state == SANDBOX_LEASED)
+        lease_note_loss(self->lease, reason, message);
+    engine_failed(&self->sandbox, message, now(self));
+}
