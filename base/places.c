@@ -46,6 +46,9 @@ static int check_ancestors(const char *path, struct error *err)
     struct stat entry;
     if (stat(parent, &above) < 0 || lstat(path, &entry) < 0)
         return error_errno(err, "cannot use %s", path);
+    if ((above.st_mode & S_IWOTH) && !(above.st_mode & S_ISVTX))
+        return error_set(err, EPERM,
+                         "any user can replace what is in %s; run `chmod +t` or `chmod o-w` on it", parent);
     if ((above.st_mode & S_IWOTH) && !is_trusted(entry.st_uid))
         return error_set(err, EPERM, "%s belongs to another user (uid %u); choose a folder of your own", path,
                          entry.st_uid);

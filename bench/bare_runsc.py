@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE, STDOUT  # only pipes: runsc changes the owner of its stdio
 
 ECHO = ["/bin/echo", "hi"]
 
@@ -33,7 +34,7 @@ class BareRunsc:
         config = {
             "ociVersion": "1.0.2",
             "root": {"path": "rootfs", "readonly": True},
-            "process": {"args": argv, "cwd": "/", "env": ["LANG=C.UTF-8"], "user": {"uid": 0, "gid": 0}},
+            "process": {"args": argv, "cwd": "/", "env": ["LC_CTYPE=C.UTF-8"], "user": {"uid": 0, "gid": 0}},
             "mounts": [{"destination": "/usr", "source": "/usr", "type": "bind", "options": ["rbind", "ro"]}],
             "linux": {"namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "uts", "network")]},
         }
@@ -43,7 +44,7 @@ class BareRunsc:
     def _time(self, arguments: list[str]) -> tuple[float, float]:
         """Milliseconds to the command's output, and to its end."""
         start = time.perf_counter()
-        with subprocess.Popen(self.runsc + arguments, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(self.runsc + arguments, stdin=PIPE, stdout=PIPE, stderr=STDOUT) as process:
             assert process.stdout
             output = os.read(process.stdout.fileno(), 64)
             first_output = time.perf_counter()
@@ -62,7 +63,7 @@ class BareRunsc:
     @contextmanager
     def warm_container(self) -> Iterator[None]:
         argv = [*self.runsc, "run", "--bundle", str(self._bundle("warm", ["/bin/cat"])), "warm"]
-        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        with subprocess.Popen(argv, stdin=PIPE, stdout=PIPE, stderr=STDOUT, bufsize=0) as process:
             assert process.stdin and process.stdout
             process.stdin.write(b"x")
             if process.stdout.read(1) != b"x":

@@ -1,4 +1,4 @@
-#include <poll.h>
+
 #include <sys/param.h>
 
 #include "base/random.h"
@@ -8,8 +8,7 @@
 #define DEFAULT_WAIT MINUTE
 
 enum {
-    ATTEMPTS = 3,
-    RETRY_PAUSE_MS = 150, /* longer than a channel's first wait before it connects again */
+    ATTEMPTS = 3
 };
 
 static size_t count_of(const char *const *list)
@@ -47,7 +46,6 @@ static PROTO(ClaimResponse) * ask(warmcell_manager *manager, const struct warmce
         PROTO(ClaimResponse) *response = control_call(manager, &RPC_CLAIM, &request, timeout, error);
         if (response || error->code != WARMCELL_ERROR_NO_MANAGER || request.attempt == ATTEMPTS)
             return response;
-        poll(NULL, 0, RETRY_PAUSE_MS);
     }
 }
 
@@ -105,6 +103,8 @@ int warmcell_claim(warmcell_manager *manager, const struct warmcell_claim_option
     struct warmcell_error unread;
     struct warmcell_claim_options options = {0};
     *sandbox = NULL;
-    int code = theirs ? client_copy_sized(&options, sizeof options, theirs, error) : 0;
+    int code = theirs ? client_copy_sized(&options, sizeof options, theirs,
+                                          WARMCELL_REPLACE | WARMCELL_NO_RENEWAL, error)
+                      : 0;
     return code ? code : claim(manager, &options, sandbox, error ? error : &unread);
 }

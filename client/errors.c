@@ -17,8 +17,7 @@ void client_error(struct warmcell_error *error, int code, const char *format, ..
     autofree char *text = xvformat(format, arguments); /* an argument may be error->message */
     va_end(arguments);
 
-    error->code = code;
-    error->os_error = 0;
+    *error = (struct warmcell_error){.code = code};
     snprintf(error->message, sizeof error->message, "%s", text);
     text_make_printable(error->message);
 }
@@ -68,12 +67,18 @@ int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *sta
                        "cannot reach sandbox %s, which may have ended: %s", grant->id, status->text);
 }
 
-int client_copy_sized(void *ours, size_t our_size, const void *theirs, struct warmcell_error *error)
+int client_copy_sized(void *ours, size_t our_size, const void *theirs, uint32_t known_flags,
+                      struct warmcell_error *error)
 {
     uint32_t size = 0;
     memcpy(&size, theirs, sizeof size);
     if (size < 2 * sizeof size)
         return client_fail(error, WARMCELL_ERROR_INVALID, "set the struct's `size` to its sizeof");
+    uint32_t flags = 0;
+    memcpy(&flags, (const char *)theirs + sizeof size, sizeof flags);
+    if (flags & ~known_flags)
+        return client_fail(error, WARMCELL_ERROR_INVALID, "the flags %#x do not apply to this call",
+                           flags & ~known_flags);
     /* A field that we do not know may ask for something that must not be ignored. */
     for (size_t i = our_size; i < size; i++)
         if (((const char *)theirs)[i])

@@ -15,7 +15,8 @@ int warmcell_write_files(warmcell_sandbox *sandbox, const struct warmcell_file *
         return client_fail(error, WARMCELL_ERROR_LIMIT, "one call is limited to 1,000,000 paths");
     autofree struct warmcell_file *ours = xcalloc(count, sizeof *ours);
     for (size_t i = 0; i < count; i++) {
-        int code = client_copy_sized(&ours[i], sizeof *ours, (const char *)files + i * files->size, error);
+        int code = client_copy_sized(&ours[i], sizeof *ours, (const char *)files + i * files->size,
+                                     WARMCELL_SET_MODE, error);
         if (code)
             return code;
         if (!ours[i].path || (ours[i].length && !ours[i].content))

@@ -11,8 +11,7 @@
 struct warmcell_manager {
     atomic_uint references;
     char *address;
-    pthread_mutex_t lock;
-    struct rpc_channel *channel; /* made at the first call */
+    _Atomic(struct rpc_channel *) idle; /* a connection that worked last time */
 };
 
 /* What a handle holds. */
@@ -40,14 +39,16 @@ int client_code(enum rpc_code code);
 /* For a call to a guest. When the sandbox is gone, it asks the manager why. */
 int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *status,
                          struct warmcell_error *error);
-/* Copies a caller's struct, which starts with its size, into ours. */
-int client_copy_sized(void *ours, size_t our_size, const void *theirs, struct warmcell_error *error);
+/* Copies a caller's struct, which starts with its size and its flags, into ours. */
+int client_copy_sized(void *ours, size_t our_size, const void *theirs, uint32_t known_flags,
+                      struct warmcell_error *error);
 
 /* manager.c */
 NEVER_NULL warmcell_manager *manager_new(const char *address);
 warmcell_manager *manager_share(warmcell_manager *manager);
-/* NULL with a status. */
-struct rpc_channel *manager_channel(warmcell_manager *manager, struct rpc_status *status);
+/* A connection for one call, or NULL with a status. Give it back with the status of that call. */
+struct rpc_channel *manager_borrow(warmcell_manager *manager, struct rpc_status *status);
+void manager_return(warmcell_manager *manager, struct rpc_channel *channel, const struct rpc_status *status);
 
 /* sandbox.c */
 void grant_clear(struct grant *grant);

@@ -9,6 +9,10 @@
 #include "base/unix_socket.h"
 #include "client/internal.h"
 
+enum {
+    LARGEST_RESPONSE = 256 << 20
+};
+
 const char *warmcell_version(void)
 {
     return WARMCELL_VERSION;
@@ -79,8 +83,7 @@ char *control_locate(const char *address, struct warmcell_error *error)
 warmcell_manager *manager_new(const char *address)
 {
     warmcell_manager *manager = xmalloc(sizeof *manager);
-    *manager =
-        (warmcell_manager){.references = 1, .address = xstrdup(address), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *manager = (warmcell_manager){.references = 1, .address = xstrdup(address)};
     return manager;
 }
 
@@ -90,20 +93,25 @@ warmcell_manager *manager_share(warmcell_manager *manager)
     return manager;
 }
 
-struct rpc_channel *manager_channel(warmcell_manager *manager, struct rpc_status *status)
+/* We connect ourselves, because after a failure libgrpc's own channels back off while nobody polls them, and
+ * would go on failing after the manager was back. */
+struct rpc_channel *manager_borrow(warmcell_manager *manager, struct rpc_status *status)
 {
     struct error err = {.text = "its address is not unix:PATH"};
     const char *path = unix_target_path(manager->address);
-    pthread_mutex_lock(&manager->lock);
-    if (!manager->channel && path)
-        manager->channel = rpc_channel_unix(path, &err);
-    struct rpc_channel *channel = manager->channel;
-    pthread_mutex_unlock(&manager->lock);
+    struct rpc_channel *channel = atomic_exchange(&manager->idle, NULL);
+    if (!channel && path)
+        channel = rpc_channel_unix(path, LARGEST_RESPONSE, &err);
     if (!channel) {
         status->code = RPC_UNAVAILABLE;
         memcpy(status->text, err.text, sizeof status->text);
     }
     return channel;
+}
+
+void manager_return(warmcell_manager *manager, struct rpc_channel *channel, const struct rpc_status *status)
+{
+    rpc_channel_free(status->code == RPC_UNAVAILABLE ? channel : atomic_exchange(&manager->idle, channel));
 }
 
 int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error)
@@ -117,9 +125,18 @@ void warmcell_manager_close(warmcell_manager *manager)
 {
     if (!manager || atomic_fetch_sub(&manager->references, 1) > 1)
         return;
-    rpc_channel_free(manager->channel);
+    rpc_channel_free(manager->idle);
     free(manager->address);
     free(manager);
+}
+
+static void *call_once(warmcell_manager *manager, const struct rpc_method *method, const void *request,
+                       int64_t timeout, struct rpc_status *status)
+{
+    struct rpc_channel *channel = manager_borrow(manager, status);
+    void *response = channel ? rpc_unary(channel, method, request, timeout, status) : NULL;
+    manager_return(manager, channel, status);
+    return response;
 }
 
 void *control_call(warmcell_manager *manager, const struct rpc_method *method, const void *request,
@@ -127,8 +144,11 @@ void *control_call(warmcell_manager *manager, const struct rpc_method *method, c
 {
     struct rpc_status status;
     int64_t started = clock_now();
-    struct rpc_channel *channel = manager_channel(manager, &status);
-    void *response = channel ? rpc_unary(channel, method, request, timeout, &status) : NULL;
+    void *response = call_once(manager, method, request, timeout, &status);
+    /* The idle connection may have been to a manager that has since restarted. A claim has its own way to
+     * repeat. */
+    if (status.code == RPC_UNAVAILABLE && method != &RPC_CLAIM)
+        response = call_once(manager, method, request, timeout, &status);
     if (response)
         return response;
 

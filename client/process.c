@@ -55,7 +55,8 @@ int warmcell_exec(warmcell_sandbox *sandbox, const struct warmcell_command *thei
 {
     *result = NULL;
     struct warmcell_command command;
-    int code = client_copy_sized(&command, sizeof command, theirs, error);
+    int code = client_copy_sized(&command, sizeof command, theirs,
+                                 WARMCELL_WITH_STDIN | WARMCELL_MERGE_STDERR, error);
     if (code)
         return code;
     if (!command.script == !(command.argv && command.argv[0]))

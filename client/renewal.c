@@ -42,7 +42,7 @@ static int64_t renew(struct renewal *renewal)
     request.never_shorten = true;
 
     struct rpc_status status;
-    struct rpc_channel *channel = manager_channel(renewal->sandbox->manager, &status);
+    struct rpc_channel *channel = manager_borrow(renewal->sandbox->manager, &status);
     if (channel) {
         struct rpc_stream *call = rpc_stream_open(channel, &RPC_RENEW, CONTROL_TIMEOUT);
         show_call(renewal, call);
@@ -51,6 +51,7 @@ static int64_t renew(struct renewal *renewal)
         rpc_stream_status(call, &status);
         show_call(renewal, NULL);
         rpc_stream_free(call);
+        manager_return(renewal->sandbox->manager, channel, &status);
     }
     if (status.code == RPC_NOT_FOUND || status.code == RPC_PERMISSION_DENIED)
         return NEVER;

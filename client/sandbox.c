@@ -85,7 +85,7 @@ int warmcell_renew(warmcell_sandbox *sandbox, int64_t ttl, struct warmcell_error
     request.lease_token = sandbox->grant.lease_token;
     request.ttl_us = ttl;
     int code = call(sandbox, &RPC_RENEW, &request, CONTROL_TIMEOUT, error);
-    if (!code && ttl)
+    if (!code) /* with no ttl we do not know the end, so it is renewed at once */
         renewal_expect_end(sandbox->renewal, ttl);
     return code;
 }

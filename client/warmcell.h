@@ -36,6 +36,7 @@ enum {
 struct warmcell_error {
     int32_t code;
     int32_t os_error; /* the errno of the first path that failed, or 0 */
+    uint64_t reserved[4];
     char message[4096];
 };
 
@@ -151,7 +152,7 @@ void warmcell_process_cancel(warmcell_process *process);
 void warmcell_process_close(warmcell_process *process);
 
 /* Files. A relative path in a sandbox starts at its workdir. When some paths fail, the rest are still
- * written, and the error lists those that failed. */
+ * written, and the message lists as many of them as fit. */
 
 enum {
     WARMCELL_FILE = 1,
@@ -175,7 +176,8 @@ struct warmcell_file {
     size_t length;
 };
 
-/* Writes them in order, in as few calls as it can. Missing parents are made. */
+/* Writes them in as few calls as it can. Missing parents are made. Two entries keep their order when the path
+ * of one is that of the other, or leads to it. */
 int warmcell_write_files(warmcell_sandbox *sandbox, const struct warmcell_file *files, size_t count,
                          struct warmcell_error *error);
 /* Copies a file to exactly `remote`, or merges a tree into it, with modes and symlinks. */

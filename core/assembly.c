@@ -92,7 +92,7 @@ static int open_policy(struct assembly *assembly, const struct instance_setup *s
 int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
                   uv_loop_t *loop, struct instance_events events, struct error *err)
 {
-    const struct instance_setup setup = {pool->name, config->state_dir, loop, events};
+    const struct instance_setup setup = {pool->name, config->state_dir, config->manager_id, loop, events};
     const struct {
         const struct plugin_config *choice;
         int (*open)(struct assembly *, const struct instance_setup *, struct error *);

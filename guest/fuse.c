@@ -44,10 +44,9 @@ static void serve_initialize_tls(struct rpc_call *call, const void *message, voi
     const PROTO(InitializeTLSRequest) *request = message;
     if (refuses(call, fuse, request->sandbox_id))
         return;
-    struct error err = {.text = "it cannot be read"};
-    if (certificate_check(request->client_certificate, &err) < 0 ||
-        !certificate_fingerprint(request->client_certificate, &fuse->client)) {
-        rpc_call_fail(call, RPC_INVALID_ARGUMENT, "the client's certificate is unusable: %s", err.text);
+    if (!certificate_fingerprint(request->client_certificate, &fuse->client)) {
+        rpc_call_fail(call, RPC_INVALID_ARGUMENT,
+                      "client_certificate is not a PEM certificate with a P-256 key");
         return;
     }
     atomic_store(&fuse->blown, true);

@@ -3,13 +3,15 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "guest/commands/environment.h"
+
 int warm_up_begin(struct guest *guest, struct error *err)
 {
     autostrv struct strv argv = {0};
     autostrv struct strv env = {0};
     STRV_ADD(&argv, "sh", "-c", ":");
     /* Not the pool's environment, in which BASH_ENV could name code to run. */
-    strv_addf(&env, "LANG=%s", strv_get_pair(&guest->env, "LANG"));
+    strv_add(&env, DEFAULT_LOCALE);
     const struct order order = {.directory = guest->settings->file_roots.items[0],
                                 .program = guest->shell ? guest->shell : "",
                                 .argv = &argv,

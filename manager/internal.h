@@ -36,6 +36,7 @@ struct managed_pool {
     warmcell_handle retry;
     struct strv orphans;
     bool swept;
+    bool reconciled;
 };
 
 /* The engine's time. */

@@ -3,6 +3,7 @@
  */
 #include <grp.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/path.h"
+#include "base/places.h"
 #include "base/unix_socket.h"
 #include "manager/internal.h"
 
@@ -104,7 +106,11 @@ struct listener *listener_open(struct manager *manager, struct error *err)
 {
     const char *path = manager->config->socket_path;
     autofree char *folder = path_parent(path);
-    if (make_folders(folder, 0755, err) < 0 || remove_stale_socket(path, err) < 0)
+    autofree char *usual =
+        place_runtime_folder(); /* it may be in /tmp, where anyone could have made it first */
+    if (make_folders(folder, 0755, err) < 0 ||
+        (strcmp(folder, usual) == 0 && place_check_own(folder, err) < 0) ||
+        remove_stale_socket(path, err) < 0)
         return NULL;
 
     /* Whoever can connect can claim. */

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -112,7 +113,8 @@ static void before_waiting(uv_prepare_t *handle)
     int64_t next = engine_next_deadline(&manager->engine);
     next = next >= NEVER - manager->time_zero ? NEVER : next + manager->time_zero;
 
-    if (manager->options->only_sweep && (manager->pools[0].swept || manager->pools[0].pool.last_error[0]))
+    if (manager->options->only_sweep &&
+        (manager->pools[0].reconciled || manager->pools[0].pool.last_error[0]))
         begin_stopping(daemon);
     if (daemon->stopping_since) {
         int64_t again = check_stopped(daemon);
@@ -181,10 +183,25 @@ static int take_state_folder(struct daemon *daemon, struct config *config, struc
     return 0;
 }
 
+/* Plugins label what they make with it. The folder's path would not do: it is the same in every container. */
+static int read_identity(struct config *config, struct error *err)
+{
+    autofree char *path = xformat("%s/id", config->state_dir);
+    autofree char *stored = read_file(path, 64, NULL);
+    if (stored && is_sandbox_id(stored)) {
+        memcpy(config->manager_id, stored, sizeof config->manager_id);
+        return 0;
+    }
+    if (stored || errno != ENOENT)
+        return error_set(err, EINVAL, "%s is damaged or cannot be read", path);
+    random_hex(config->manager_id, sizeof config->manager_id - 1);
+    return replace_file(path, config->manager_id, sizeof config->manager_id - 1, 0600, err);
+}
+
 static int start(struct daemon *daemon, struct config *config, struct error *err)
 {
     struct manager *manager = &daemon->manager;
-    if (take_state_folder(daemon, config, err) < 0)
+    if (take_state_folder(daemon, config, err) < 0 || read_identity(config, err) < 0)
         return error_result(err);
     for (size_t i = 0; i < config->pool_count; i++)
         if (pool_prepare(&manager->pools[i], manager, &config->pools[i], err) < 0)

@@ -67,10 +67,14 @@ static bool must_retry(struct managed_pool *pool, const struct error *failure)
 static void reconciled(void *context, const struct error *failure)
 {
     struct managed_pool *pool = context;
-    if (!must_retry(pool, failure) && !pool->manager->options->only_sweep)
+    if (must_retry(pool, failure))
+        return;
+    pool->reconciled = true;
+    if (!pool->manager->options->only_sweep)
         engine_open(&pool->pool, manager_now(pool->manager));
 }
 
+/* An orphan may still be running, so it keeps its rules until its own detach. */
 static void reconcile(struct managed_pool *pool)
 {
     static const struct operation_handler handler = {.done = reconciled};
@@ -81,7 +85,7 @@ static void reconcile(struct managed_pool *pool)
     }
     warmcell_op op = operation_begin(&pool->opening, policy, "reconcile", OPENING_TIMEOUT, &handler, pool);
     operation_called(pool->opening,
-                     policy->plugin->calls.policy.reconcile(policy->self, op, (const char *const[]){NULL}));
+                     policy->plugin->calls.policy.reconcile(policy->self, op, strv_items(&pool->orphans)));
 }
 
 static int capture_orphans(void *context, const void *result, struct error *err)
@@ -104,7 +108,6 @@ static void listed(void *context, const struct error *failure)
                  pool->assembly.config->name, pool->orphans.count);
     for (size_t i = 0; i < pool->orphans.count; i++)
         sandbox_sweep(pool, pool->orphans.items[i]);
-    strv_clear(&pool->orphans);
     pool->swept = true;
     reconcile(pool);
 }
@@ -113,7 +116,11 @@ void pool_begin(struct managed_pool *pool)
 {
     static const struct operation_handler handler = {.capture = capture_orphans, .done = listed};
     struct instance *allocator = pool->assembly.allocator;
-    if (pool->swept || !allocator->plugin->calls.allocator.list) {
+    if (pool->swept) {
+        reconcile(pool);
+        return;
+    }
+    if (!allocator->plugin->calls.allocator.list) {
         listed(pool, NULL);
         return;
     }

@@ -37,36 +37,46 @@ static void move_into(struct config *config, const char *folder)
     config->socket_path = path_join(folder, MANAGER_SOCKET_NAME);
 }
 
-/* Our own allocator is asked to remove what it finds there, under the pool names that were used. */
+/* Our own allocator is asked to remove what it finds there, under the pool names that were used. What it does
+ * not know stays, as the record for an allocator that does. */
 static int sweep_folder(struct config *config, const char *folder, struct error *err)
 {
     autofree char *run = path_join(folder, "run");
     autostrv struct strv pools = {0};
     list_folder(AT_FDCWD, run, &pools);
     move_into(config, folder);
-
-    char *own_name = config->pools[0].name;
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < pools.count; i++) {
+    for (size_t i = 0; i < pools.count; i++) {
         config->pools[0].name = pools.items[i];
-        result = manager_run(
-            config, &(struct manager_options){.is_private = true, .lifeline = -1, .only_sweep = true}, err);
+        autofree char *pool = path_join(run, pools.items[i]);
+        if (manager_run(config,
+                        &(struct manager_options){.is_private = true, .lifeline = -1, .only_sweep = true},
+                        err) < 0)
+            return error_result(err);
+        if (rmdir(pool) < 0)
+            return error_errno(err, "cannot remove %s", pool);
     }
-    config->pools[0].name = own_name;
-    return result < 0 ? result : remove_tree(folder, err);
+    return remove_tree(folder, err);
 }
 
-static int sweep(struct config *config, const char *scratch, struct error *err)
+/* Each in a process of its own, so that one that fails or is stuck cannot keep us from serving. */
+static void sweep(struct config *config, const char *scratch)
 {
     autostrv struct strv names = {0};
     list_folder(AT_FDCWD, scratch, &names);
     for (size_t i = 0; i < names.count; i++) {
         autofree char *folder = path_join(scratch, names.items[i]);
         autoclose int lock = text_after(names.items[i], FOLDER_PREFIX) ? lock_folder(folder) : -1;
-        if (lock >= 0 && sweep_folder(config, folder, err) < 0)
-            return error_result(err);
+        pid_t sweeper = lock < 0 ? -1 : fork();
+        struct error err;
+        if (sweeper > 0)
+            waitpid(sweeper, NULL, 0);
+        if (sweeper != 0)
+            continue;
+        if (sweep_folder(config, folder, &err) < 0 &&
+            err.code != ENOEXEC) /* our own start reports that one */
+            log_warning("cannot sweep up %s, which a killed manager left: %s", folder, err.text);
+        _exit(0);
     }
-    return 0;
 }
 
 /* The child's one message to its parent. */
@@ -93,8 +103,7 @@ static void report_start(void *context)
 static int serve(struct config *config, struct child *child, struct error *err)
 {
     autofree char *scratch = place_scratch_folder();
-    if (sweep(config, scratch, err) < 0)
-        return error_result(err);
+    sweep(config, scratch);
 
     autofree char *folder = NULL;
     autoclose int lock = -1;

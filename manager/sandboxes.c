@@ -79,7 +79,8 @@ static void created(void *context, const struct error *failure)
     struct error err;
     if (failed(self, failure))
         return;
-    self->bootstrap = rpc_channel_unix_once(unix_target_path(self->bootstrap_endpoint), &err);
+    self->bootstrap =
+        rpc_channel_unix(unix_target_path(self->bootstrap_endpoint), 2 * MAX_CERTIFICATE_SIZE, &err);
     if (failed(self, self->bootstrap ? NULL : &err))
         return;
     PROTO(PingRequest) request = PROTO_INIT(PING_REQUEST);
@@ -99,7 +100,8 @@ static void attached(void *context, const struct error *failure)
     struct instance *allocator = self->pool->assembly.allocator;
     const struct warmcell_sandbox_spec spec = {
         .size = sizeof spec,
-        .flags = self->pool->manager->options->is_private ? WARMCELL_SANDBOX_DIES_WITH_MANAGER : 0,
+        .flags = (self->pool->manager->options->is_private ? WARMCELL_SANDBOX_DIES_WITH_MANAGER : 0) |
+                 (self->pool->pool.waiting ? WARMCELL_SANDBOX_AWAITED : 0),
         .id = self->id,
         .settings = &self->pool->assembly.settings,
         .network = self->network ? &self->network->view : &loopback,

@@ -13,7 +13,7 @@ common_library = static_library(
 common = declare_dependency(link_with: common_library, dependencies: [base, jansson])
 
 plugins = {
-  'gvisor': [['allocators/gvisor/gvisor.c'], [common]],
+  'gvisor': [['allocators/gvisor/gvisor.c', 'allocators/gvisor/read_only.c'], [common]],
   'process': [
     ['allocators/process/filter.c', 'allocators/process/ids.c', 'allocators/process/process.c'],
     [common, dependency('libseccomp')],

@@ -9,8 +9,7 @@
 #include "rpc/internal.h"
 
 enum {
-    LARGEST_FROM_MANAGER = 256 << 20,
-    LARGEST_FROM_GUEST = 8 << 20,
+    LARGEST_FROM_GUEST = 8 << 20
 };
 
 static struct rpc_arguments client_arguments(int largest_response)
@@ -39,39 +38,12 @@ static char *unix_uri(const char *path)
     return uri;
 }
 
-/* Takes the credentials. */
-static struct rpc_channel *open_channel(const char *target, grpc_channel_credentials *credentials,
-                                        struct rpc_arguments *arguments, struct error *err)
-{
-    autoclose int folder = -1;
-    const char *path = unix_target_path(target);
-    autofree char *name = path ? unix_short_name(path, &folder, err) : NULL;
-    struct rpc_channel *channel = NULL;
-    if (!path || name) {
-        autofree char *uri = path ? unix_uri(name) : xstrdup(target);
-        channel = xmalloc(sizeof *channel);
-        channel->grpc =
-            grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments->count, arguments->items});
-        channel->folder = take_fd(&folder);
-    }
-    grpc_channel_credentials_release(credentials);
-    return channel;
-}
-
-struct rpc_channel *rpc_channel_unix(const char *path, struct error *err)
-{
-    struct rpc_arguments arguments = client_arguments(LARGEST_FROM_MANAGER);
-    rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
-    autofree char *target = xformat("unix:%s", path);
-    return open_channel(target, grpc_insecure_credentials_create(), &arguments, err);
-}
-
-struct rpc_channel *rpc_channel_unix_once(const char *path, struct error *err)
+struct rpc_channel *rpc_channel_unix(const char *path, int largest_response, struct error *err)
 {
     int fd = unix_connect(path, err);
     if (fd < 0)
         return NULL;
-    struct rpc_arguments arguments = client_arguments(LARGEST_FROM_GUEST);
+    struct rpc_arguments arguments = client_arguments(largest_response);
     rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
     grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
     struct rpc_channel *channel = xmalloc(sizeof *channel);
@@ -96,9 +68,16 @@ struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity
     /* With no root at all, libgrpc would fall back to the system's. */
     autofree struct fingerprint *pin = xmalloc(sizeof *pin);
     if (!certificate_fingerprint(certificate, pin)) {
-        error_fill(err, EINVAL, "the sandbox's certificate is not PEM");
+        error_fill(err, EINVAL, "the sandbox's certificate is not PEM with a P-256 key");
         return NULL;
     }
+
+    autoclose int folder = -1;
+    const char *path = unix_target_path(target);
+    autofree char *name = path ? unix_short_name(path, &folder, err) : NULL;
+    if (path && !name)
+        return NULL;
+    autofree char *uri = name ? unix_uri(name) : xstrdup(target);
 
     struct rpc_arguments arguments = client_arguments(LARGEST_FROM_GUEST);
     rpc_add_string(&arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, SANDBOX_SERVER_NAME);
@@ -106,8 +85,13 @@ struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity
     grpc_ssl_pem_key_cert_pair pair = {.private_key = identity->private_key,
                                        .cert_chain = identity->certificate};
     const grpc_ssl_verify_peer_options verify = {differs_from_pin, TAKE(pin), free};
-    return open_channel(target, grpc_ssl_credentials_create_ex(certificate, &pair, &verify, NULL), &arguments,
-                        err);
+    grpc_channel_credentials *credentials = grpc_ssl_credentials_create_ex(certificate, &pair, &verify, NULL);
+    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    channel->folder = take_fd(&folder);
+    channel->grpc =
+        grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments.count, arguments.items});
+    grpc_channel_credentials_release(credentials);
+    return channel;
 }
 
 void rpc_channel_free(struct rpc_channel *channel)

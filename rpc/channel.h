@@ -5,11 +5,9 @@
 
 struct rpc_channel;
 
-/* Plaintext, for a socket that only file modes guard. It connects at the first call, and again after a break.
- */
-struct rpc_channel *rpc_channel_unix(const char *path, struct error *err);
-/* The same, but it connects now and only once: it never reaches whatever takes the path over later. */
-struct rpc_channel *rpc_channel_unix_once(const char *path, struct error *err);
+/* Plaintext, for a socket that only file modes guard. It connects now and only once, so it never reaches
+ * whatever takes the path over later. */
+struct rpc_channel *rpc_channel_unix(const char *path, int largest_response, struct error *err);
 /* Mutual TLS, with the holder of `certificate` and nobody else. */
 struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
                                        const char *certificate, struct error *err);

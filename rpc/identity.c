@@ -33,6 +33,20 @@ static bool add_extension(X509 *certificate, int nid, const char *value)
     return extension && X509_add_ext(certificate, extension, -1);
 }
 
+/* X509_set_pubkey() would encode the key and decode it again, which takes OpenSSL 3.0 longer than all the
+ * rest. */
+static bool set_public_key(X509 *certificate, const EVP_PKEY *key)
+{
+    unsigned char *point = NULL;
+    size_t length = EVP_PKEY_get1_encoded_public_key((EVP_PKEY *)key, &point);
+    if (length &&
+        X509_PUBKEY_set0_param(X509_get_X509_PUBKEY(certificate), OBJ_nid2obj(NID_X9_62_id_ecPublicKey),
+                               V_ASN1_OBJECT, OBJ_nid2obj(NID_X9_62_prime256v1), point, (int)length))
+        return true;
+    OPENSSL_free(point);
+    return false;
+}
+
 /* It is valid at any time: the lease bounds its use, and the clocks of two hosts need not agree. */
 static bool fill_certificate(X509 *certificate, EVP_PKEY *key, const char *name)
 {
@@ -45,7 +59,7 @@ static bool fill_certificate(X509 *certificate, EVP_PKEY *key, const char *name)
            ASN1_TIME_set_string_X509(X509_getm_notBefore(certificate), "19700101000000Z") &&
            ASN1_TIME_set_string_X509(X509_getm_notAfter(certificate), "99991231235959Z") &&
            X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (const unsigned char *)name, -1, -1, 0) &&
-           X509_set_issuer_name(certificate, subject) && X509_set_pubkey(certificate, key) &&
+           X509_set_issuer_name(certificate, subject) && set_public_key(certificate, key) &&
            add_extension(certificate, NID_basic_constraints, "critical,CA:FALSE") &&
            add_extension(certificate, NID_subject_alt_name, alternative) &&
            X509_sign(certificate, key, EVP_sha256()) > 0;
@@ -66,7 +80,7 @@ int identity_generate(struct identity *identity, const char *name, struct error 
     scoped(BIO) *key_pem = BIO_new(BIO_s_secmem());
     if (!key || !certificate || !certificate_pem || !key_pem || !fill_certificate(certificate, key, name) ||
         !PEM_write_bio_X509(certificate_pem, certificate) ||
-        !PEM_write_bio_PrivateKey(key_pem, key, NULL, NULL, 0, NULL, NULL)) {
+        !PEM_write_bio_PrivateKey_traditional(key_pem, key, NULL, NULL, 0, NULL, NULL)) {
         char reason[256];
         ERR_error_string_n(ERR_get_error(), reason, sizeof reason);
         ERR_clear_error();
@@ -89,29 +103,22 @@ static int no_password(char *buffer, int size, int writing, void *context)
     return -1;
 }
 
+/* A pin needs no parsing, which is slow; the handshake does that. This is how DER says "an EC key on P-256".
+ */
 bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint)
 {
-    scoped(BIO) *input = BIO_new_mem_buf(pem, -1);
+    static const char p256[] =
+        "\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
+    scoped(BIO) *input = strlen(pem) <= MAX_CERTIFICATE_SIZE ? BIO_new_mem_buf(pem, -1) : NULL;
     unsigned char *der = NULL;
     long length = 0;
-    bool found = input &&
-                 PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509, input, no_password, NULL) &&
-                 EVP_Digest(der, (size_t)length, fingerprint->sha256, NULL, EVP_sha256(), NULL);
+    bool usable = input &&
+                  PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509, input, no_password, NULL) &&
+                  memmem(der, (size_t)length, p256, sizeof p256 - 1) &&
+                  EVP_Digest(der, (size_t)length, fingerprint->sha256, NULL, EVP_sha256(), NULL);
     OPENSSL_free(der);
     ERR_clear_error();
-    return found;
-}
-
-int certificate_check(const char *pem, struct error *err)
-{
-    scoped(BIO) *input = strlen(pem) <= MAX_CERTIFICATE_SIZE ? BIO_new_mem_buf(pem, -1) : NULL;
-    scoped(X509) *certificate = input ? PEM_read_bio_X509(input, NULL, no_password, NULL) : NULL;
-    EVP_PKEY *key = certificate ? X509_get0_pubkey(certificate) : NULL;
-    char group[32] = "";
-    bool usable = key && EVP_PKEY_get_group_name(key, group, sizeof group, NULL) &&
-                  strcmp(group, SN_X9_62_prime256v1) == 0;
-    ERR_clear_error();
-    return usable ? 0 : error_set(err, EINVAL, "it is not a PEM certificate with a P-256 key");
+    return usable;
 }
 
 static int accept_any(int verified, X509_STORE_CTX *store)
@@ -138,11 +145,7 @@ static void shake_hands(SSL_CTX *context)
 
 void identity_rehearse(const struct identity *identity)
 {
-    struct error ignored;
-    struct fingerprint fingerprint;
-    if (certificate_check(identity->certificate, &ignored) < 0 ||
-        !certificate_fingerprint(identity->certificate, &fingerprint))
-        return;
+    certificate_fingerprint(identity->certificate, &(struct fingerprint){{0}});
 
     scoped(BIO) *certificate_pem = BIO_new_mem_buf(identity->certificate, -1);
     scoped(BIO) *key_pem = BIO_new_mem_buf(identity->private_key, -1);

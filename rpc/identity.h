@@ -32,10 +32,8 @@ struct fingerprint {
     unsigned char sha256[32];
 };
 
-/* Of the first certificate in `pem`. False when there is none. */
+/* Of the first certificate in `pem`. False when there is none, or its key is not P-256. */
 bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint);
-/* Fails unless `pem` is a certificate with a P-256 key. */
-int certificate_check(const char *pem, struct error *err);
 
 /* Takes the same time wherever they differ. */
 bool secrets_equal(const char *left, const char *right);

@@ -38,7 +38,9 @@ struct warmcell_sandbox_settings {
 
 enum {
     /* The sandbox must die with this process, even if that is killed. */
-    WARMCELL_SANDBOX_DIES_WITH_MANAGER = 1
+    WARMCELL_SANDBOX_DIES_WITH_MANAGER = 1,
+    /* A claim waits for it. Without this it only refills the pool, and may give way to other work. */
+    WARMCELL_SANDBOX_AWAITED = 2
 };
 
 struct warmcell_sandbox_spec {

@@ -1,5 +1,6 @@
 /* An estimator sizes a warm pool: an observation in, a decision out, and no other input. That is what lets a
- * simulation predict production. Times count from the pool's own time 0. */
+ * simulation predict production. Times count from a time 0 of the core's choice, so the first may be
+ * any, even negative; they never go back. */
 #ifndef WARMCELL_ESTIMATOR_H
 #define WARMCELL_ESTIMATOR_H
 
@@ -78,7 +79,8 @@ struct warmcell_decision {
 struct warmcell_estimator {
     struct warmcell_calls common;
 
-    /* [a thread of the instance's own] Required. Called once before the first claim, then when it asks, never
+    /* [a thread of the instance's own] Required. Called when its pool opens, which may find claims there
+     * already, then when it asks, and never
      * twice at once. It may block: claims go on, under the last target. After a failure, or an answer that is
      * not a number, the last target stays too; the core counts it, and calls again in a second. */
     int32_t (*decide)(void *self, const struct warmcell_observation *observation,

@@ -47,8 +47,10 @@ struct warmcell_host {
     uint16_t abi_major;
     uint16_t abi_minor;
     const char *pool; /* the name of this instance's pool */
-    /* A folder for this instance alone, the same after a restart. It exists from the first call after open(),
-     * and other users can pass through it but not list it. NULL for an estimator. */
+    /* A folder for this pool's plugin of this kind, the same after a restart. While a config is reloaded, the
+     * old instance and the new one, perhaps of another plugin, share it and `owner`: touch only what you
+     * know. It exists from the first call after open(), and other users can pass through it but not list it.
+     * NULL for an estimator. */
     const char *state_dir;
     /* Names this pool of this manager among all that share a machine or a cluster, the same after a restart:
      * 16 hex digits. Label what you make with it. NULL for an estimator. */
@@ -68,10 +70,10 @@ struct warmcell_host {
     const char *(*option_string)(const struct warmcell_host *host, const char *name);
     const char *const *(*option_strings)(const struct warmcell_host *host, const char *name);
 
-    /* [any thread but the loop's] Starts a child in a session of its own, with default signals and no other
-     * descriptor, and returns once it runs the program. The result is a pidfd, or a negative errno. The
-     * plugin owns it: it turns readable when the child exits, and waitid(P_PIDFD) then reaps the child.
-     * `pid` may be NULL. */
+    /* [any thread; the loop's only in open() and describe()] Starts a child in a session of its own, with
+     * default signals and no other descriptor, and returns once it runs the program. The result is a pidfd,
+     * or a negative errno. The plugin owns it: it turns readable when the child exits, and waitid(P_PIDFD)
+     * then reaps the child. `pid` may be NULL. */
     int32_t (*spawn)(const struct warmcell_host *host, const struct warmcell_spawn *request, int32_t *pid,
                      struct warmcell_message *failure);
 
@@ -89,8 +91,8 @@ struct warmcell_host {
     void (*cancel)(const struct warmcell_host *host, warmcell_handle handle);
     /* [any thread] Runs the callback on the loop's thread, in the order of posting. */
     void (*post)(const struct warmcell_host *host, void (*callback)(void *argument), void *argument);
-    /* [loop thread] Runs `body`, which may block, on a thread of its own, then `done` on the loop's. After a
-     * failure neither runs. */
+    /* [loop thread] Runs `body`, which may block, on a new thread that ends with it, then `done` on the
+     * loop's. After a failure neither runs. */
     int32_t (*work)(const struct warmcell_host *host, void (*body)(void *argument),
                     void (*done)(void *argument), void *argument);
 

@@ -74,8 +74,9 @@ struct warmcell_calls {
      * `host` is valid until close() returns. After a failure, close() is not called. */
     int32_t (*open)(const struct warmcell_host *host, void **self, struct warmcell_message *failure);
 
-    /* [loop thread] Frees the instance. No work() of the plugin's is running, and no callback follows. Stop
-     * your own threads first. The core drops the timers and watches that are left. */
+    /* [loop thread] Frees the instance, and changes nothing outside the process: sandboxes that the core has
+     * not destroyed keep running, with their rules in force. No work() of the plugin's is running, and no
+     * callback follows. Stop your own threads first. The core drops the timers and watches that are left. */
     void (*close)(void *self);
 };
 

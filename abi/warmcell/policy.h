@@ -83,17 +83,19 @@ struct warmcell_policy {
     int32_t (*describe)(void *self, const struct warmcell_egress *egress, struct warmcell_policy_info *info,
                         struct warmcell_message *failure);
 
-    /* [loop thread] Optional. Called before the first attach(), and again until it succeeds; the pool is shut
-     * until then. Set up what the pool shares, keep the rules of the sandboxes in `keep` in force, and remove
-     * all else that earlier managers left for this owner. No result. */
+    /* [loop thread] Optional. Called before any attach() but a canary's, and again until it succeeds; the
+     * pool is shut until then. Set up what the pool shares, keep the rules of the sandboxes in `keep` in
+     * force, and remove all else that earlier managers left for this owner. apply(), denied() and detach()
+     * may then come for a kept id, with no attach(). No result. */
     int32_t (*reconcile)(void *self, warmcell_op op, const char *const *keep);
 
     /* [loop thread] Required. Makes a sandbox's network, before the sandbox exists. Finishes, with a struct
      * warmcell_network, when deny-all is in force. detach() always follows. */
     int32_t (*attach)(void *self, warmcell_op op, const struct warmcell_attach_spec *spec);
 
-    /* [loop thread] Required. Replaces the sandbox's rules, and cuts the connections that they no longer
-     * allow. Finishes, with no result, when they are in force. After a failure the core destroys the sandbox.
+    /* [loop thread] Required. Replaces the sandbox's rules, which include `always`, and cuts the connections
+     * that they no longer allow. Finishes, with no result, when they are in force. After a failure the core
+     * destroys the sandbox.
      */
     int32_t (*apply)(void *self, warmcell_op op, const char *id, const struct warmcell_rule *const *rules);
 

@@ -65,7 +65,7 @@ static int check_main(const struct command *self, char **argv)
 
     struct error err;
     json_auto_t *pools = json_array();
-    struct config *config = config_load(path, &err);
+    struct config *config = config_load(path, false, &err);
     bool valid = config && manager_check(config, describe, pools, &err) == 0;
     if (!valid)
         command_failed(self, err.text);

@@ -1,5 +1,7 @@
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/log.h"
 #include "cli/command.h"
 #include "cli/copy.h"
 #include "cli/handles.h"
@@ -13,6 +15,12 @@ static int cp_main(const struct command *self, char **argv)
     size_t id_length = strcspn(destination, ":/");
     if (destination[id_length] != ':')
         command_misused(self, "the destination must be ID:DST; this version copies only into a sandbox");
+
+    struct stat source;
+    if (stat(words.word[0], &source) < 0) {
+        log_error("cannot copy %s: %m", words.word[0]);
+        return EXIT_USAGE;
+    }
 
     autofree char *id = xstrndup(destination, id_length);
     autosandbox warmcell_sandbox *sandbox = NULL;

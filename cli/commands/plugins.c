@@ -87,7 +87,7 @@ static int plugins_main(const struct command *self, char **argv)
     const char *name = command_parse(self, argv, flags).word[0];
 
     struct error err;
-    struct config *config = path ? config_load(path, &err) : NULL;
+    struct config *config = path ? config_load(path, false, &err) : NULL;
     if (path && !config) {
         command_failed(self, err.text);
         return EXIT_USAGE;

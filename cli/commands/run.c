@@ -15,10 +15,11 @@
  */
 static struct {
     pthread_mutex_t lock;
+    pthread_mutex_t claiming; /* from the claim until `sandbox` is set */
     warmcell_sandbox *sandbox;
     struct private_manager manager;
     sigset_t signals;
-} held = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} held = {.lock = PTHREAD_MUTEX_INITIALIZER, .claiming = PTHREAD_MUTEX_INITIALIZER};
 
 /* The lock is never released, so whoever comes second waits until the process has ended. */
 static void clean_up(void)
@@ -39,6 +40,10 @@ static void *await_signal(void *argument)
     int number = 0;
     sigwait(&held.signals, &number);
     pthread_sigmask(SIG_UNBLOCK, &held.signals, NULL); /* a second one ends us at once */
+    /* A claim that is being granted must be released. One that still waits is withdrawn by our exit. */
+    int64_t until = clock_now() + 300 * MILLISECOND;
+    pthread_mutex_clocklock(&held.claiming, CLOCK_MONOTONIC,
+                            &(struct timespec){until / SECOND, until % SECOND * 1000});
     clean_up();
     _exit(128 + number);
 }
@@ -91,7 +96,7 @@ static int prepare(struct request *request, struct error *err)
         request->config || control_is_named(request->address) ? NULL : control_locate(NULL, NULL);
     if (request->config || (!running && !control_is_named(request->address))) {
         struct config *config =
-            request->config ? config_load(request->config, err) : config_embedded(NULL, err);
+            request->config ? config_load(request->config, true, err) : config_embedded(NULL, err);
         if (!config || private_manager_start(&held.manager, config, request->claim.pool, err) < 0)
             return error_result(err);
         request->address = held.manager.address;
@@ -103,12 +108,15 @@ static int claim_and_run(const struct request *request, struct warmcell_error *e
 {
     automanager warmcell_manager *manager = NULL;
     warmcell_sandbox *sandbox = NULL;
-    if (warmcell_manager_open(request->address, &manager, error) ||
-        warmcell_claim(manager, &request->claim, &sandbox, error))
-        return -1;
+    pthread_mutex_lock(&held.claiming);
+    bool failed = warmcell_manager_open(request->address, &manager, error) ||
+                  warmcell_claim(manager, &request->claim, &sandbox, error);
     pthread_mutex_lock(&held.lock);
     held.sandbox = sandbox;
     pthread_mutex_unlock(&held.lock);
+    pthread_mutex_unlock(&held.claiming);
+    if (failed)
+        return -1;
 
     for (size_t i = 0; i < request->copies->count; i++) {
         const char *remote = NULL;

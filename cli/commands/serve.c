@@ -22,7 +22,7 @@ static int serve_main(const struct command *self, char **argv)
     command_parse(self, argv, flags);
 
     struct error err;
-    struct config *config = path ? config_load(path, &err) : config_embedded(NULL, &err);
+    struct config *config = path ? config_load(path, false, &err) : config_embedded(NULL, &err);
     if (!config) {
         command_failed(self, err.text);
         return EXIT_USAGE;

@@ -54,6 +54,7 @@ struct reader {
     struct config *config;
     const char *folder;
     const char *default_allocator;
+    bool is_private;
 };
 
 static char *resolve(const struct reader *reader, const char *path)
@@ -63,16 +64,18 @@ static char *resolve(const struct reader *reader, const char *path)
 
 static int read_manager(const struct reader *reader, const config_setting_t *group)
 {
+    const char *const *planned = NAMES("tls", "metrics", "record");
     const struct group_rules rules = {.label = "manager has no setting",
                                       .schema = manager_schema,
-                                      .planned = NAMES("tls", "metrics", "record")};
+                                      .planned = planned,
+                                      .others = reader->is_private ? planned : NULL};
     autooptions struct options values = {0};
     if (group_read(&reader->place, group, &rules, &values) < 0)
         return error_result(reader->place.err);
 
     struct config *config = reader->config;
     autofree char *runtime = place_runtime_folder();
-    const char *listen = options_get(&values, "listen")->string;
+    const char *listen = reader->is_private ? NULL : options_get(&values, "listen")->string;
     const char *socket_path = listen ? unix_target_path(listen) : NULL;
     if (listen && text_is_empty(socket_path))
         return place_refuse(
@@ -227,7 +230,8 @@ static int read_root(const struct reader *reader, const config_setting_t *root)
     return 0;
 }
 
-static struct config *parse(const char *file, const char *text, const char *allocator, struct error *err)
+static struct config *parse(const char *file, const char *text, const char *allocator, bool is_private,
+                            struct error *err)
 {
     __attribute__((cleanup(config_destroy))) config_t tree;
     config_init(&tree);
@@ -241,6 +245,7 @@ static struct config *parse(const char *file, const char *text, const char *allo
     const struct reader reader = {.place = {.file = file, .context = "", .err = err},
                                   .config = xcalloc(1, sizeof *reader.config),
                                   .folder = folder,
+                                  .is_private = is_private,
                                   .default_allocator = allocator ? allocator : WARMCELL_DEFAULT_ALLOCATOR};
     reader.config->file = xstrdup(file);
     if (read_root(&reader, config_root_setting(&tree)) == 0)
@@ -249,15 +254,15 @@ static struct config *parse(const char *file, const char *text, const char *allo
     return NULL;
 }
 
-struct config *config_load(const char *path, struct error *err)
+struct config *config_load(const char *path, bool is_private, struct error *err)
 {
     autofree char *text = source_read(path, err);
-    return text ? parse(path, text, NULL, err) : NULL;
+    return text ? parse(path, text, NULL, is_private, err) : NULL;
 }
 
 struct config *config_embedded(const char *allocator, struct error *err)
 {
-    return parse("(default config)", "pools = ( { name = \"default\"; } );", allocator, err);
+    return parse("(default config)", "pools = ( { name = \"default\"; } );", allocator, false, err);
 }
 
 static void clear_pool(struct pool_config *pool)

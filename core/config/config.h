@@ -33,13 +33,15 @@ struct config {
     char *file; /* for messages */
     char *socket_path;
     char *state_dir;
+    char manager_id[17]; /* from the state folder, once a manager has taken that */
     struct strv plugin_path;
     struct pool_config *pools;
     size_t pool_count;
 };
 
-/* NULL on failure, with "FILE:LINE: why". Relative paths start at the file's folder. */
-struct config *config_load(const char *path, struct error *err);
+/* NULL on failure, with "FILE:LINE: why". Relative paths start at the file's folder. For a private manager,
+ * only `plugin_path` of the `manager` group matters. */
+struct config *config_load(const char *path, bool is_private, struct error *err);
 /* One pool, "default", with every default. `allocator` is a plugin's name, or NULL for the default one. */
 struct config *config_embedded(const char *allocator, struct error *err);
 void config_free(struct config *config);

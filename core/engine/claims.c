@@ -47,7 +47,9 @@ void claim_retry(struct claim *claim)
     while (later && later->arrival < claim->arrival)
         later = TAILQ_NEXT(later, link);
     enqueue(claim, later);
-    if (++claim->failed_binds == MAX_FAILED_BINDS)
+    /* A bind that failed at once is worth another try even for a claim that would not wait. */
+    if (++claim->failed_binds == MAX_FAILED_BINDS ||
+        claim->pool->engine->now > time_after(claim->deadline, SECOND))
         claim_end(claim, OUTCOME_POOL_FAILED);
 }
 
@@ -125,6 +127,8 @@ void engine_bound(struct sandbox *sandbox, int64_t now)
     struct engine *engine = sandbox->pool->engine;
     EVENT(engine, now);
     state_move(sandbox, SANDBOX_LEASED);
+    if (!sandbox->pool->starts_fail)
+        sandbox->pool->failures = 0;
     expire_at(sandbox->claim, time_after(engine->now, sandbox->claim->ttl));
     engine->actions->grant(sandbox->claim);
 }

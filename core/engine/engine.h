@@ -94,7 +94,7 @@ struct pool {
     uint32_t target;
     uint32_t discard_above;
 
-    TAILQ_HEAD(, sandbox) sandboxes[SANDBOX_GONE]; /* by state, oldest first */
+    TAILQ_HEAD(sandbox_list, sandbox) sandboxes[SANDBOX_GONE]; /* by state, oldest first */
     uint32_t count[SANDBOX_GONE];
     TAILQ_HEAD(, claim) queue;
     uint32_t waiting;
@@ -106,6 +106,8 @@ struct pool {
     int64_t last_error_at;
 
     unsigned failures; /* in a row */
+    int64_t failed_at;
+    bool starts_fail;
     struct timer back_off;
 
     struct {

@@ -38,6 +38,9 @@ static void back_off_passed(struct timer *timer)
 /* Starts that fail together count once, so that the delay doubles with each round of them. */
 static void back_off(struct pool *pool)
 {
+    if (pool->engine->now - pool->failed_at > 3 * LONGEST_BACK_OFF && !pool->starts_fail)
+        pool->failures = 0;
+    pool->failed_at = pool->engine->now;
     if (pool->back_off.position)
         return;
     int64_t delay = MIN(FIRST_BACK_OFF << MIN(pool->failures, 16), LONGEST_BACK_OFF);
@@ -60,6 +63,7 @@ static void sandbox_fail(struct sandbox *sandbox, const char *message)
         pool->total.failed += sandbox->state == SANDBOX_PROVISIONING;
         pool_report(pool, "%s: %s", what[sandbox->state], message);
         back_off(pool);
+        pool->starts_fail |= sandbox->state == SANDBOX_PROVISIONING;
         sandbox_destroy(sandbox);
         if (claim)
             claim_retry(claim);
@@ -93,10 +97,11 @@ static bool needs_start(const struct pool *pool)
 {
     uint32_t starting = pool->count[SANDBOX_PROVISIONING];
     int64_t stock = (int64_t)pool->count[SANDBOX_READY] + starting - pool->waiting;
-    /* While starts fail, one at a time finds out whether they work again. */
-    uint32_t at_once = pool->failures ? 1 : pool->limits.max_starting;
-    return pool->open && !pool->back_off.position && stock < pool->target && starting < at_once &&
-           pool_size(pool) < pool->limits.capacity;
+    /* While starts fail, one at a time finds out whether they work again. Older ones may just hang. */
+    const struct sandbox *newest = TAILQ_LAST(&pool->sandboxes[SANDBOX_PROVISIONING], sandbox_list);
+    bool probing = pool->starts_fail && newest && newest->created_at >= pool->failed_at;
+    return pool->open && !pool->back_off.position && !probing && stock < pool->target &&
+           starting < pool->limits.max_starting && pool_size(pool) < pool->limits.capacity;
 }
 
 static void start(struct pool *pool)
@@ -151,8 +156,11 @@ void engine_ready(struct sandbox *sandbox, int64_t now)
     EVENT(pool->engine, now);
     state_move(sandbox, SANDBOX_READY);
     sandbox->ready_at = pool->engine->now;
-    pool->failures = 0;
-    timer_clear(&pool->engine->timers, &pool->back_off);
+    if (pool->starts_fail) { /* a start that works says nothing about sandboxes that die when ready */
+        pool->starts_fail = false;
+        pool->failures = 0;
+        timer_clear(&pool->engine->timers, &pool->back_off);
+    }
     estimate_note_ready(pool, sandbox->ready_at - sandbox->created_at);
     pool_settle(pool);
 }

@@ -71,8 +71,8 @@ static uint64_t hash(const char *text)
 
 static void give_identity(struct instance *instance, const struct instance_setup *setup)
 {
-    autofree char *pool_dir = xformat("%s/%s", setup->state_dir, setup->pool);
-    snprintf(instance->owner, sizeof instance->owner, "%016" PRIx64, hash(pool_dir));
+    autofree char *name = xformat("%s/%s", setup->manager_id, setup->pool);
+    snprintf(instance->owner, sizeof instance->owner, "%016" PRIx64, hash(name));
     /* Short names, because the paths of sockets go below them. */
     bool is_policy = instance->plugin->descriptor.kind == WARMCELL_KIND_POLICY;
     instance->state_dir = xformat("%s/%s/%s", setup->state_dir, is_policy ? "net" : "run", setup->pool);

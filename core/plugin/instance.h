@@ -37,6 +37,7 @@ struct instance {
 struct instance_setup {
     const char *pool;
     const char *state_dir; /* the manager's, canonical */
+    const char *manager_id;
     uv_loop_t *loop;
     struct instance_events events;
 };

@@ -44,5 +44,6 @@ int privileges_become_user(void)
 
 int privileges_act_as_user(void)
 {
-    return set_ids(-1);
+    /* A change of user sets "dumpable" to the system's default again. */
+    return set_ids(-1) < 0 ? -1 : prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 }

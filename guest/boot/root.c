@@ -192,12 +192,14 @@ static int build(const struct plan *plan, struct error *err)
 {
     const struct settings *settings = plan->settings;
     autofree char *disk_options = xformat("mode=700,size=%" PRIu64, settings->disk);
+    autofree char *with_inodes = xformat("%s,nr_inodes=%" PRIu64, disk_options, settings->disk / 2048);
     if (mount_tmpfs(settings->staging_dir, "mode=700", err) < 0)
         return error_result(err);
     if (chdir(settings->staging_dir) < 0)
         return error_errno(err, "cannot enter %s", settings->staging_dir);
-    if (mount_tmpfs("disk", disk_options, err) < 0 || make_skeleton(plan, err) < 0 ||
-        enter_root(settings, err) < 0)
+    /* gVisor has no limit on the number of files, and refuses the option. */
+    if ((mount_tmpfs("disk", with_inodes, err) < 0 && mount_tmpfs("disk", disk_options, err) < 0) ||
+        make_skeleton(plan, err) < 0 || enter_root(settings, err) < 0)
         return error_result(err);
 
     for (const struct piece *piece = plan->pieces; piece < plan->pieces + plan->count; piece++)
@@ -210,6 +212,11 @@ static int build(const struct plan *plan, struct error *err)
         return error_errno(err, "cannot anchor the old root");
     if (umount2(OLD_ROOT, MNT_DETACH) < 0)
         return error_errno(err, "cannot leave the old root");
+
+    /* No kernel lets a process in a chroot make a user namespace. In one, a command would have capabilities:
+     * under gVisor, enough to pass its limits and to mount a read-only folder writable. */
+    if (mount("/", OLD_ROOT, NULL, MS_BIND | MS_REC, NULL) < 0 || chroot(OLD_ROOT) < 0 || chdir("/") < 0)
+        return error_errno(err, "cannot shut out user namespaces");
     return 0;
 }
 

@@ -13,7 +13,7 @@ enum {
 
 void environment_init(struct strv *env, const struct settings *settings)
 {
-    STRV_ADD(env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8",
+    STRV_ADD(env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", DEFAULT_LOCALE,
              "USER=" COMMAND_USER, "LOGNAME=" COMMAND_USER);
     for (size_t i = 0; i < settings->env.count; i++)
         strv_set_pair(env, settings->env.items[i]);

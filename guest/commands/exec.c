@@ -255,6 +255,9 @@ void serve_exec(struct rpc_call *call, const void *message, void *context)
     struct error err;
     if (request->request_case != WARMCELL__V1__EXEC_REQUEST__REQUEST_START)
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "the first request must be a start");
+    else if (request->start->base.n_unknown_fields)
+        rpc_call_fail(call, RPC_UNIMPLEMENTED,
+                      "the command uses a feature that this sandbox's guest is too old for");
     else if (start(context, call, request->start, &err) < 0)
         refuse(call, &err);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -21,7 +22,8 @@ static int new_keeper(const struct keepers *keepers)
 static int in_memory(const char *data, size_t size)
 {
     autoclose int fd = memfd_create("job", MFD_CLOEXEC);
-    return fd < 0 || pwrite(fd, data, size, 0) != (ssize_t)size ? -1 : take_fd(&fd);
+    /* gVisor lets any process open it through /proc, if its mode does. */
+    return fd < 0 || fchmod(fd, 0) < 0 || pwrite(fd, data, size, 0) != (ssize_t)size ? -1 : take_fd(&fd);
 }
 
 static int pack_strings(const struct order *order, struct job *job)

@@ -120,26 +120,29 @@ static pid_t start(struct launch *launch)
     return child;
 }
 
-static char **take_strings(char **cursor, uint32_t count)
+static char **take_strings(char **cursor, const char *end, uint32_t count)
 {
     char **list = xcalloc(count + 1, sizeof *list);
-    for (uint32_t i = 0; i < count; i++, *cursor += strlen(*cursor) + 1)
+    for (uint32_t i = 0; i < count; i++) {
         list[i] = *cursor;
+        *cursor += strlen(*cursor);
+        *cursor += *cursor < end;
+    }
     return list;
 }
 
 pid_t launch(const struct settings *settings, const struct job *job, const int *descriptors,
              struct verdict *failure)
 {
-    autofree char *strings = xmalloc(job->size);
+    autofree char *strings = xcalloc((size_t)job->size + 1, 1);
     if (descriptors[JOB_STDERR] < 0 || pread(descriptors[JOB_STRINGS], strings, job->size, 0) != job->size) {
         failure->value = EMFILE;
         return -1;
     }
     char *cursor = strings;
-    autofree char **heads = take_strings(&cursor, 2);
-    autofree char **argv = take_strings(&cursor, job->argc);
-    autofree char **env = take_strings(&cursor, job->envc);
+    autofree char **heads = take_strings(&cursor, strings + job->size, 2);
+    autofree char **argv = take_strings(&cursor, strings + job->size, job->argc);
+    autofree char **env = take_strings(&cursor, strings + job->size, job->envc);
 
     struct launch launch = {settings, descriptors, heads[0], heads[1], argv, env, VERDICT_ENDED, 0};
     pid_t child = start(&launch);

@@ -30,6 +30,8 @@ static int locate(const struct roots *roots, const PROTO(FileWrite) * file, int 
     autofree char *path = rpc_text(file->path);
     if (!path)
         return error_set(err, EINVAL, "the path has a NUL byte");
+    if (file->base.n_unknown_fields)
+        return error_set(err, ENOTSUP, "the write uses a feature that this sandbox's guest is too old for");
     /* Found out here, before the walk makes a folder of the last name. */
     if (file->type != WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY && path[0] &&
         path[strlen(path) - 1] == '/')

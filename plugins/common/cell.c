@@ -16,6 +16,7 @@
 #include "plugins/common/child.h"
 
 enum {
+    HEAD_START_MS = 30,
     LOG_TAIL = 500,
     ORDERLY_END_MS = 5000,
     FORCED_END_MS = 10000,
@@ -107,7 +108,9 @@ static int make_cgroup(const struct cell *cell, struct strv *joins, struct error
     cgroup_folders(&cell->site->cgroups, cell->id, &folders);
     if (write_lines(cell, "cgroups", &folders, err) < 0)
         return error_result(err);
-    return cgroup_create(&cell->site->cgroups, cell->id, &cell->limits, joins, err);
+    if (cgroup_create(&cell->site->cgroups, cell->id, &cell->limits, joins, err) < 0)
+        return error_result(err);
+    return cell->awaited ? 0 : cgroup_set_idle(&cell->site->cgroups, cell->id, true, err);
 }
 
 /* Returns the pipe on which the guest says that it is ready. */
@@ -131,7 +134,8 @@ static int launch_runtime(struct cell *cell, const char *sockets, struct error *
                             .folder = cell->folder,
                             .sockets = sockets,
                             .layout = &cell->layout,
-                            .stdio = {cell->dies_with_manager ? site->lifeline[0] : -1, theirs, log},
+                            /* Never /dev/null: runsc changes the owner of what it is given. */
+                            .stdio = {cell->dies_with_manager ? site->lifeline[0] : log, theirs, log},
                             .cgroups = strv_items(&joins),
                             .pidfd = -1};
     int result = site->runtime->launch(site->runtime, &launch, err);
@@ -175,6 +179,10 @@ static int link_socket(const char *sockets, const char *name, const char *link_p
 
 int cell_start(struct cell *cell, struct error *err)
 {
+    /* Even an idle cgroup does not make the first steps free, so the claim that caused them goes first. */
+    if (!cell->awaited && wait_readable(cell->cancel, HEAD_START_MS))
+        return error_set(err, ECANCELED, "the start was cancelled");
+
     autofree char *sockets = path_join(cell->folder, "sockets");
     autoclose int pipe = launch_runtime(cell, sockets, err);
     if (pipe < 0 || await_guest(cell, pipe, err) < 0)
@@ -188,7 +196,7 @@ int cell_start(struct cell *cell, struct error *err)
         link_socket(sockets, "bootstrap.sock", cell->bootstrap_socket, 0600, err) < 0 ||
         link_socket(sockets, "data.sock", cell->data_socket, 0666, err) < 0)
         return error_result(err);
-    return cgroup_give_full_share(&cell->site->cgroups, cell->id, err);
+    return cgroup_set_idle(&cell->site->cgroups, cell->id, false, err);
 }
 
 /* The sandbox is killed and the runtime is left to reap it, so that no orphan falls to the host's init. */
@@ -221,6 +229,7 @@ static int end_processes(struct cell *cell, struct error *err)
 
 int cell_remove(struct cell *cell, struct error *err)
 {
+    cgroup_set_idle(&cell->site->cgroups, cell->id, false, err); /* dying takes CPU too */
     if (unlink(cell->data_socket) < 0 && errno != ENOENT)
         return error_errno(err, "cannot remove %s", cell->data_socket);
     if (end_processes(cell, err) < 0)

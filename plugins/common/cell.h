@@ -36,7 +36,8 @@ struct cell {
     struct layout layout;
     struct cgroup_limits limits;
     bool dies_with_manager;
-    int cancel; /* an eventfd that ends the wait for the guest */
+    bool awaited; /* else it starts in an idle cgroup, so as not to slow down the claim that it replaces */
+    int cancel;   /* an eventfd that ends the wait for the guest */
 };
 
 void cell_init(struct cell *cell, const struct site *site, const char *id);

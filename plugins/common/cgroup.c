@@ -108,7 +108,7 @@ struct setting {
     const char *v2;
     uint64_t v1_value;
     uint64_t v2_value;
-    bool optional; /* a kernel without swap lacks it */
+    bool optional; /* some kernels lack it */
 };
 
 static int apply(const struct cgroups *cgroups, const char *id, const struct setting *setting,
@@ -155,7 +155,7 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cg
         {CONTROLLER_MEMORY, "memory.limit_in_bytes", "memory.max", limits->memory, limits->memory, false},
         {CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", "memory.swap.max", limits->memory, 0, true},
         {CONTROLLER_CPU, "cpu.cfs_quota_us", "cpu.max", quota, quota, false},
-        {CONTROLLER_CPU, "cpu.shares", "cpu.weight", 51, 5, false},
+
         {CONTROLLER_PIDS, "pids.max", "pids.max", limits->pids, limits->pids, false},
     };
     for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
@@ -164,9 +164,9 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cg
     return 0;
 }
 
-int cgroup_give_full_share(const struct cgroups *cgroups, const char *id, struct error *err)
+int cgroup_set_idle(const struct cgroups *cgroups, const char *id, bool idle, struct error *err)
 {
-    return apply(cgroups, id, &(struct setting){CONTROLLER_CPU, "cpu.shares", "cpu.weight", 1024, 100, false},
+    return apply(cgroups, id, &(struct setting){CONTROLLER_CPU, "cpu.idle", "cpu.idle", idle, idle, true},
                  err);
 }
 

@@ -33,11 +33,11 @@ void cgroups_clear(struct cgroups *cgroups);
 
 /* Adds the folders that a sandbox's cgroup has: one on v2, one for each controller on v1. */
 void cgroup_folders(const struct cgroups *cgroups, const char *id, struct strv *folders);
-/* Adds to `joins` the files by which a process joins. It has a small share of the CPU at first, so that a
- * start does not slow down the claim that caused it. */
+/* Adds to `joins` the files by which a process joins. */
 int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cgroup_limits *limits,
                   struct strv *joins, struct error *err);
-int cgroup_give_full_share(const struct cgroups *cgroups, const char *id, struct error *err);
+/* An idle cgroup gives way at once to any other work. */
+int cgroup_set_idle(const struct cgroups *cgroups, const char *id, bool idle, struct error *err);
 bool cgroup_ran_out_of_memory(const struct cgroups *cgroups, const char *id);
 
 /* Kills what is in one folder, and removes it. One that is missing is no error. It blocks. */

@@ -7,9 +7,9 @@
 
 #include "base/files.h"
 
-const char *const layout_capabilities[] = {"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER",
-                                           "CAP_CHOWN",     "CAP_SETPCAP",      "CAP_SETUID",
-                                           "CAP_SETGID",    "CAP_KILL",         NULL};
+const char *const layout_capabilities[] = {
+    "CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN",
+    "CAP_SETPCAP",   "CAP_SETUID",     "CAP_SETGID",       "CAP_KILL",   NULL};
 
 /* All that `rootfs = "host"` shows. */
 static const char *const host_paths[] = {"/usr", "/etc/alternatives", "/etc/ld.so.cache", "/etc/ssl/certs",

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/tree.h"
 #include "plugins/common/cell.h"
@@ -17,6 +18,8 @@ enum {
     HOST_TASKS_OVERHEAD = 2048
 };
 
+#define LONGEST_IDLE_START (500 * MILLISECOND)
+
 struct allocator {
     struct site site;
     char *unenforced_reason;
@@ -27,8 +30,8 @@ struct sandbox {
     struct cell cell;
     struct allocator *allocator;
     warmcell_op create;
-    warmcell_op destroy; /* the latest */
-    warmcell_handle watch;
+    warmcell_op destroy;   /* the latest */
+    warmcell_handle watch; /* the timer of hurry(), then the watch on the runtime */
     bool paused;
 
     /* While it is busy, a background thread owns the cell and these results. */
@@ -173,6 +176,7 @@ static void cell_started(void *argument)
     struct cell *cell = &sandbox->cell;
     const struct warmcell_host *host = cell->site->host;
     sandbox->busy = false;
+    stop_watching(sandbox);
     close_at(&cell->cancel);
     layout_clear(&cell->layout);
     if (sandbox->result == 0 && !sandbox->destroy) {
@@ -192,6 +196,15 @@ static void cell_started(void *argument)
         host->finished(host, sandbox->destroy, status, NULL, NULL);
 }
 
+/* On a host with no CPU to spare, an idle cgroup would never get to run. */
+static void hurry(void *argument)
+{
+    const struct cell *cell = &((struct sandbox *)argument)->cell;
+    struct error err;
+    if (cgroup_set_idle(&cell->site->cgroups, cell->id, false, &err) < 0)
+        cell->site->host->log(cell->site->host, WARMCELL_LOG_WARNING, err.text);
+}
+
 int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec)
 {
     struct allocator *allocator = self;
@@ -206,13 +219,19 @@ int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_s
     sandbox->create = op;
     layout_make(&cell->layout, spec);
     cell->dies_with_manager = spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER;
+    cell->awaited = spec->flags & WARMCELL_SANDBOX_AWAITED;
     /* Files live in memory, so the cgroup holds the disk too. */
     cell->limits = (struct cgroup_limits){
         .memory = settings->memory + settings->disk + runtime->memory_overhead,
         .cpus = settings->cpus,
         .pids = (uint64_t)settings->pids * runtime->host_tasks_per_process + HOST_TASKS_OVERHEAD};
     cell->cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    return cell->cancel < 0 ? -errno : in_background(sandbox, start_cell, cell_started);
+    if (cell->cancel < 0)
+        return -errno;
+    if (!cell->awaited)
+        sandbox->watch =
+            allocator->site.host->timer(allocator->site.host, LONGEST_IDLE_START, hurry, sandbox);
+    return in_background(sandbox, start_cell, cell_started);
 }
 
 int32_t local_destroy(void *self, warmcell_op op, const char *id)
@@ -229,7 +248,8 @@ int32_t local_destroy(void *self, warmcell_op op, const char *id)
     else if (sandbox->busy)
         eventfd_write(sandbox->cell.cancel, 1);
     sandbox->destroy = op;
-    stop_watching(sandbox);
+    if (!sandbox->busy)
+        stop_watching(sandbox);
     return sandbox->busy ? 0 : in_background(sandbox, remove_cell, cell_removed);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/units.h"
+#include "plugins/allocators/gvisor/read_only.h"
 #include "plugins/common/bundle.h"
 #include "plugins/common/child.h"
 #include "plugins/common/local.h"
@@ -19,13 +20,16 @@ struct gvisor {
     struct runtime runtime;
     char *runsc;
     const char *platform;
+    bool directfs;
 };
 
 static int launch(const struct runtime *runtime, struct launch *launch, struct error *err)
 {
     const struct gvisor *gvisor = CONTAINER_OF(runtime, struct gvisor, runtime);
     STRV_ADD(&launch->layout->argv, "--bind", "/sys", "/sys"); /* gVisor's own, not the host's */
-    if (bundle_write(launch->folder, launch->layout, launch->sockets, err) < 0)
+    if ((geteuid() == 0 && enter_own_mounts(err) < 0) ||
+        (gvisor->directfs && make_sources_read_only(launch->layout, launch->folder, err) < 0) ||
+        bundle_write(launch->folder, launch->layout, launch->sockets, err) < 0)
         return error_result(err);
 
     autostrv struct strv argv = {0};
@@ -37,6 +41,7 @@ static int launch(const struct runtime *runtime, struct launch *launch, struct e
         "--host-uds=create", /* the guest's sockets appear on the host; none of the host's can be opened */
         "--file-access-mounts=exclusive"); /* else each look-up asks the host again */
     strv_addf(&argv, "--platform=%s", gvisor->platform);
+    strv_addf(&argv, "--directfs=%s", gvisor->directfs ? "true" : "false");
     if (geteuid() != 0)
         strv_add(&argv, "--rootless");
     STRV_ADD(&argv, "run", "--bundle", launch->folder, "--pid-file", LOCAL_PID_FILE, launch->id);
@@ -93,6 +98,7 @@ static int32_t gvisor_open(const struct warmcell_host *host, void **self, struct
 {
     struct gvisor *gvisor = xcalloc(1, sizeof *gvisor);
     gvisor->platform = host->option_string(host, "platform");
+    gvisor->directfs = host->option_integer(host, "directfs") && geteuid() == 0; /* see read_only.h */
     gvisor->runtime = (struct runtime){
         .isolation = WARMCELL_ISOLATION_USER_KERNEL,
         .memory_overhead = 64 * MIB,
@@ -127,6 +133,11 @@ static const struct warmcell_option options[] = {
      .type = WARMCELL_OPTION_BOOL,
      .default_value = "true",
      .help = "stop ready sandboxes until they are claimed, since an idle systrap sandbox uses CPU"},
+    {.name = "directfs",
+     .type = WARMCELL_OPTION_BOOL,
+     .default_value = "true",
+     .help = "gVisor's kernel opens the host's files itself, which is faster than asking its file server; "
+             "only as root"},
     LOCAL_OPTIONS,
     {0},
 };

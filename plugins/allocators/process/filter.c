@@ -68,7 +68,7 @@ static const char allowed[] =
     "recvfrom recvmsg recvmmsg shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv "
     "msgctl "
     /* for the guest, while it builds the root; they need a capability that no process has afterwards */
-    "mount umount2 pivot_root";
+    "mount umount2 pivot_root chroot";
 
 static int allow_listed(scmp_filter_ctx filter)
 {
