@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bare_runsc import BareRunsc
-from served_pool import WARM, Manager, Sampler, sampler, serve
+from served_pool import WARM, Manager, Sampler,  sampler, serve
 
 CLAIMS_PER_ROUND = 25
 CLAIM_PERIOD_US = 200_000
@@ -38,9 +38,15 @@ def percentile(values: list[float], share: float) -> float:
 
 def measure_idle(manager: Manager, seconds: float) -> dict[str, float]:
     time.sleep(2)
-    before = manager.wakeups()
+    own, total = manager.wakeups()
     time.sleep(seconds)
-    return {"seconds": seconds, "wakeups": manager.wakeups() - before, "resident_mb": manager.resident_megabytes()}
+    own_after, total_after = manager.wakeups()
+    return {
+        "seconds": seconds,
+        "own_wakeups": own_after - own,
+        "all_wakeups": total_after - total,
+        "resident_mb": manager.resident_megabytes(),
+    }
 
 
 def measure_round(manager: Manager, warmcell: Sampler, runsc: BareRunsc, samples: Samples) -> None:
@@ -69,7 +75,7 @@ def print_report(times: dict[str, dict[str, float]], ratios: dict[str, float], i
     print(f"and {ratios['command_over_floor']:.2f} times the floor")
     print(f"claims that waited for a start: {misses}")
     print(f"the idle manager:  {idle['resident_mb']:.1f} MB resident with {WARM} warm sandboxes,", end=" ")
-    print(f"and {idle['wakeups']} wake-ups in {idle['seconds']} s")
+    print(f"and {idle['own_wakeups']} wake-ups in {idle['seconds']} s ({idle['all_wakeups']} with libgrpc's threads)")
 
 
 def main() -> None:
@@ -81,11 +87,12 @@ def main() -> None:
     if os.geteuid() != 0:
         sys.exit("bench/run: run it as root, so that the limits are enforced and `runsc exec` works")
 
+    platform = options.platform
     rounds = 2 if options.quick else 20
     samples: Samples = defaultdict(list)
-    with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as name, serve(Path(name), options.platform) as manager:
+    with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as name, serve(Path(name), platform) as manager:
         idle = measure_idle(manager, 2 if options.quick else 20)
-        runsc = BareRunsc(Path(name), options.platform)
+        runsc = BareRunsc(Path(name), platform)
         with runsc.warm_container(), sampler(manager) as warmcell:
             for number in range(rounds):
                 print(f"round {number + 1} of {rounds}", file=sys.stderr)
@@ -100,8 +107,9 @@ def main() -> None:
     pairs = [("cold_runsc", "claim_to_output"), ("runsc_exec", "command"), ("command", "floor")]
     ratios = {f"{slow}_over_{fast}": times[slow]["p50"] / times[fast]["p50"] for slow, fast in pairs}
     if options.json:
-        print(json.dumps({"milliseconds": times, "ratios": ratios, "idle_manager": idle, "misses": misses}, indent=2))
+        print(json.dumps({"platform": platform, "milliseconds": times, "ratios": ratios, "idle_manager": idle, "misses": misses}, indent=2))
     else:
+        print(f"gVisor platform: {platform}")
         print_report(times, ratios, idle, misses)
 
 

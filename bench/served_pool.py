@@ -31,9 +31,12 @@ class Manager:
     def resident_megabytes(self) -> float:
         return _field(self.proc / "status", "VmRSS") * 1024 / 1e6
 
-    def wakeups(self) -> int:
-        """How often any of its threads has gone to sleep."""
-        return sum(_field(task / "status", "voluntary_ctxt_switches") for task in (self.proc / "task").iterdir())
+    def wakeups(self) -> tuple[int, int]:
+        """How often its own threads have gone to sleep, and all threads. libgrpc names the ones that it starts."""
+        tasks = list((self.proc / "task").iterdir())
+        counts = [_field(task / "status", "voluntary_ctxt_switches") for task in tasks]
+        own = [count for task, count in zip(tasks, counts, strict=True) if (task / "comm").read_text() == "warmcell\n"]
+        return sum(own), sum(counts)
 
 
 def _field(path: Path, name: str) -> int:

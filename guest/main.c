@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "guest/boot/privileges.h"
+#include "guest/boot/quirks.h"
 #include "guest/boot/root.h"
 #include "guest/commands/init.h"
 #include "guest/server.h"
@@ -19,7 +20,8 @@ static int start(struct settings *settings, char **argv, struct error *err)
         return error_result(err);
     if (getuid() != 0)
         return error_set(err, EPERM, "the guest must start as user 0 of its sandbox");
-    if ((settings->staging_dir && root_build(settings, err) < 0) || privileges_reduce(err) < 0)
+    if ((settings->staging_dir && root_build(settings, err) < 0) || privileges_reduce(err) < 0 ||
+        (settings->no_lgetxattr && quirk_disable_lgetxattr(err) < 0))
         return error_result(err);
 
     int pair[2];

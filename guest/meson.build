@@ -19,6 +19,7 @@ executable(
     'warm_up.c',
     'boot/etc.c',
     'boot/privileges.c',
+    'boot/quirks.c',
     'boot/root.c',
     'boot/seed.c',
     'commands/descendants.c',

@@ -47,6 +47,7 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         {"--socket-dir", .text = &settings->socket_dir},
         {"--lifeline", .toggle = &settings->lifeline},
         {"--commands-die-first", .toggle = &settings->commands_die_first},
+        {"--no-lgetxattr", .toggle = &settings->no_lgetxattr},
         {"--build-root", .text = &settings->staging_dir},
         {"--image", .text = &settings->image_dir},
         {"--disk", .number = &settings->disk},

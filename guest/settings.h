@@ -22,6 +22,7 @@ struct settings {
     const char *socket_dir;
     bool lifeline;
     bool commands_die_first;
+    bool no_lgetxattr;
 
     /* From an allocator that has the guest put the root together. */
     const char *staging_dir;

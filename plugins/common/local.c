@@ -280,4 +280,6 @@ void local_phase(void *self, const char *id, uint32_t phase)
     if (pause != sandbox->paused)
         child_signal(sandbox->cell.sandbox, pause ? SIGSTOP : SIGCONT);
     sandbox->paused = pause;
+    if (phase == WARMCELL_PHASE_LEASED) /* the guest has removed its own name for the socket */
+        unlink(sandbox->cell.bootstrap_socket);
 }

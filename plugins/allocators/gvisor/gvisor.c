@@ -1,8 +1,10 @@
 /* Each sandbox is a gVisor kernel of its own: `runsc run` on an OCI bundle. */
+#include <sched.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "plugins/allocators/gvisor/read_only.h"
 #include "plugins/common/bundle.h"
@@ -21,16 +23,24 @@ struct gvisor {
     char *runsc;
     const char *platform;
     bool directfs;
+    bool is_oldest; /* the release in Debian 12 and 13 */
 };
 
 static int launch(const struct runtime *runtime, struct launch *launch, struct error *err)
 {
     const struct gvisor *gvisor = CONTAINER_OF(runtime, struct gvisor, runtime);
     STRV_ADD(&launch->layout->argv, "--bind", "/sys", "/sys"); /* gVisor's own, not the host's */
+    if (gvisor->is_oldest)
+        strv_add(&launch->layout->argv, "--no-lgetxattr");
     if ((geteuid() == 0 && enter_own_mounts(err) < 0) ||
         (gvisor->directfs && make_sources_read_only(launch->layout, launch->folder, err) < 0) ||
         bundle_write(launch->folder, launch->layout, launch->sockets, err) < 0)
         return error_result(err);
+
+    /* runsc inherits this. gVisor's kernel and its processes wake each other at every system call, and when
+     * each wake-up preempts the waker, systrap's spinning can cost milliseconds (docs/performance.md). */
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 
     autostrv struct strv argv = {0};
     STRV_ADD(
@@ -82,6 +92,10 @@ static int find_runsc(struct gvisor *gvisor, const struct warmcell_host *host, s
                          "%s is %s (%.100s), and warmcell needs release " OLDEST_RELEASE
                          " or later; " HOW_TO_INSTALL,
                          gvisor->runsc, date ? "too old" : "of no known release", version);
+    gvisor->is_oldest = text_after(date, OLDEST_RELEASE);
+    /* The other platforms are quiet when idle. */
+    gvisor->runtime.pause_while_ready =
+        host->option_integer(host, "pause_ready") && strcmp(gvisor->platform, "systrap") == 0;
     gvisor->runtime.description = xformat("%s, platform %s", version, gvisor->platform);
     return 0;
 }
@@ -103,9 +117,7 @@ static int32_t gvisor_open(const struct warmcell_host *host, void **self, struct
         .isolation = WARMCELL_ISOLATION_USER_KERNEL,
         .memory_overhead = 64 * MIB,
         .host_tasks_per_process = 8,
-        /* The other platforms are quiet when idle. */
-        .pause_while_ready =
-            host->option_integer(host, "pause_ready") && strcmp(gvisor->platform, "systrap") == 0,
+
         .launch = launch,
         .free = gvisor_free,
     };

@@ -1,0 +1,115 @@
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # children only exec
+pytest.register_assert_rewrite("support")
+
+from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
+
+BUILDS = {"plain": ROOT / "build", "sanitized": ROOT / "build-sanitized"}
+RUNTIMES = {"gvisor": "runsc", "process": "bwrap"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
+
+
+def pytest_collection_modifyitems(items):
+    def excluded(item):
+        return item.get_closest_marker("plain_only") and item.callspec.params["build"] != "plain"
+
+    items[:] = [item for item in items if not excluded(item)]
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    counts = {kind: len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")}
+    print(f"{counts['passed']} passed, {counts['failed'] + counts['error']} failed, {counts['skipped']} skipped")
+
+
+@pytest.fixture(scope="session", params=BUILDS)
+def build(request):
+    return BUILDS[request.param]
+
+
+@pytest.fixture(scope="session", params=RUNTIMES)
+def allocator(request):
+    if not shutil.which(RUNTIMES[request.param]):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{RUNTIMES[request.param]} is not installed")
+    return request.param
+
+
+@contextlib.contextmanager
+def own_folder(build):
+    """Short, for sockets, and open to the other users that tests act as. A sanitizer's report fails the test."""
+    with tempfile.TemporaryDirectory(prefix="wc-", dir="/tmp") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        reports = folder / "reports"
+        reports.mkdir()
+        reports.chmod(0o1777)
+        yield Warmcell(build, folder, reports)
+        assert not (found := [path.read_text() for path in reports.iterdir()]), "\n".join(found)
+
+
+@pytest.fixture
+def warmcell(build):
+    with own_folder(build) as cli:
+        yield cli
+
+
+@pytest.fixture
+def serve(warmcell):
+    managers = []
+
+    def start(*pools, **options):
+        managers.append(Manager(warmcell, *pools, **options))
+        return managers[-1]
+
+    yield start
+    for manager in managers:
+        if manager.process.poll() is None:
+            assert manager.stop() == 0, manager.log
+
+
+@pytest.fixture
+def runtime(allocator):
+    """The one config line in which the allocators differ."""
+    return f'allocator = {{ plugin = "{allocator}"; }};'
+
+
+@pytest.fixture(scope="module")
+def manager(build, allocator):
+    """A default pool, shared by the tests of a file."""
+    with own_folder(build) as cli:
+        running = Manager(cli, f'allocator = {{ plugin = "{allocator}"; }};')
+        yield running
+        assert running.stop() == 0, running.log
+
+
+@pytest.fixture
+def sandbox(manager):
+    claimed = manager.claim()
+    yield claimed
+    claimed.release()
+
+
+@pytest.fixture
+def ordinary(warmcell):
+    """The CLI as a user who is not root. It is a copy, since that user may not be able to reach the checkout."""
+    copy = warmcell.folder / "copy"
+    for name in ("warmcell", "guest/warmcell-guest", *(f"plugins/{p.name}" for p in warmcell.build.glob("plugins/*.so"))):
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(warmcell.build / name, copy / name)
+    home = warmcell.folder / "user"
+    home.mkdir()
+    os.chown(home, ORDINARY_UID, ORDINARY_UID)
+    cli = Warmcell(copy, home, warmcell.folder / "reports")
+    cli.env["XDG_RUNTIME_DIR"] = str(home)
+    cli.prefix = with_own_mounts() + as_user(ORDINARY_UID)
+    return cli

@@ -1,0 +1,31 @@
+cmocka = dependency('cmocka')
+
+foreach name : ['base', 'engine', 'engine_random', 'heuristic']
+  executable(
+    'test_' + name,
+    'unit/test_' + name + '.c',
+    name == 'base' ? [] : 'unit/driver.c',
+    dependencies: [cmocka, core],
+  )
+endforeach
+executable('library_client', 'programs/library_client.c', dependencies: [cmocka, libwarmcell, threads])
+
+test_plugins = {
+  'puppet': ['estimator.c'],
+  'puppet-rebuilt': ['estimator.c', '-DVERSION="2"'],
+  'next-major': ['estimator.c', '-DMAJOR=2'],
+  'next-minor': ['estimator.c', '-DLATER_MINOR'],
+  'no-decide': ['estimator.c', '-DNO_DECIDE'],
+  'faulty': ['allocator.c'],
+  'witness': ['policy.c'],
+}
+foreach name, parts : test_plugins
+  shared_module(
+    name,
+    'plugins' / parts[0],
+    c_args: parts.get(1, []),
+    name_prefix: '',
+    dependencies: abi,
+    link_args: '-Wl,-z,defs',
+  )
+endforeach

@@ -1,0 +1,91 @@
+/* A policy that guards nothing. It logs each call, and fails the first of one kind on request. */
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <warmcell/policy.h>
+
+struct witness {
+    const struct warmcell_host *host;
+    bool has_failed;
+};
+
+static int32_t witness_open(const struct warmcell_host *host, void **self, struct warmcell_message *failure)
+{
+    (void)failure;
+    struct witness *witness = *self = malloc(sizeof *witness);
+    if (!witness)
+        return -ENOMEM;
+    *witness = (struct witness){.host = host};
+    return 0;
+}
+
+static int32_t witness_describe(void *self, const struct warmcell_egress *egress,
+                                struct warmcell_policy_info *info, struct warmcell_message *failure)
+{
+    (void)egress, (void)failure;
+    const struct warmcell_host *host = ((struct witness *)self)->host;
+    info->attachments =
+        host->option_integer(host, "pods") ? WARMCELL_ATTACHMENT_POD : WARMCELL_ATTACHMENT_NONE;
+    return 0;
+}
+
+static int32_t answer(struct witness *witness, warmcell_op op, const char *call, const char *id,
+                      const void *result)
+{
+    const struct warmcell_host *host = witness->host;
+    bool fails = !witness->has_failed && strcmp(host->option_string(host, "fail_first"), call) == 0;
+    witness->has_failed |= fails;
+    char line[128];
+    snprintf(line, sizeof line, "%s %s %s", call, id, fails ? "failed" : "ok");
+    host->log(host, WARMCELL_LOG_INFO, line);
+    host->finished(host, op, fails ? -EIO : 0, "as the test asked", result);
+    return 0;
+}
+
+static int32_t witness_reconcile(void *self, warmcell_op op, const char *const *keep)
+{
+    return answer(self, op, "reconcile", keep[0] ? keep[0] : "-", NULL);
+}
+
+static int32_t witness_attach(void *self, warmcell_op op, const struct warmcell_attach_spec *spec)
+{
+    const struct warmcell_network network = {.size = sizeof network, .attachment = spec->attachment};
+    return answer(self, op, "attach", spec->id, &network);
+}
+
+static int32_t witness_apply(void *self, warmcell_op op, const char *id,
+                             const struct warmcell_rule *const *rules)
+{
+    (void)rules;
+    return answer(self, op, "apply", id, NULL);
+}
+
+static int32_t witness_detach(void *self, warmcell_op op, const char *id)
+{
+    return answer(self, op, "detach", id, NULL);
+}
+
+static const struct warmcell_option options[] = {
+    {.name = "fail_first", .type = WARMCELL_OPTION_STRING, .default_value = ""},
+    {.name = "pods", .type = WARMCELL_OPTION_BOOL},
+    {0},
+};
+
+static const struct warmcell_policy calls = {
+    .common = {.size = sizeof calls, .open = witness_open, .close = free},
+    .describe = witness_describe,
+    .reconcile = witness_reconcile,
+    .attach = witness_attach,
+    .apply = witness_apply,
+    .detach = witness_detach,
+};
+
+const struct warmcell_plugin warmcell_plugin_entry = {
+    WARMCELL_PLUGIN_HEADER(WARMCELL_KIND_POLICY),
+    .name = "witness",
+    .version = "1",
+    .calls = &calls.common,
+    .options = options,
+};

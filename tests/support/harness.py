@@ -1,0 +1,174 @@
+"""Runs the real program, and finds what it leaves on the host."""
+
+import contextlib
+import glob
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+ORDINARY_UID = 54321
+
+
+def wait_for(condition, what, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def as_user(uid):
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+
+
+def with_own_mounts(script=":"):
+    """A prefix that hides the machine's /run, and with it any manager that the machine runs."""
+    return ["unshare", "-m", "sh", "-ec", f'mount -t tmpfs -o mode=755 none /run; {script}; exec "$@"', "-"]
+
+
+def processes_naming(text):
+    found = []
+    for path in glob.glob("/proc/[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if text.encode() in Path(path).read_bytes():
+                found.append(int(path.split("/")[2]))
+    return found
+
+
+def cgroups_of(sandbox_id):
+    return glob.glob(f"/sys/fs/cgroup/warmcell-{sandbox_id}") + glob.glob(f"/sys/fs/cgroup/*/warmcell-{sandbox_id}")
+
+
+def remains_of(sandbox_id, folder):
+    mounts = [line for line in Path("/proc/self/mounts").read_text().splitlines() if sandbox_id in line]
+    files = [path for path in Path(folder).rglob(f"{sandbox_id}*") if path.suffix != ".json"]
+    return processes_naming(sandbox_id) + cgroups_of(sandbox_id) + mounts + files
+
+
+class Warmcell:
+    """The CLI of one build, with all that it writes in one folder."""
+
+    def __init__(self, build, folder, reports):
+        self.build = build
+        self.folder = folder
+        self.program = build / "warmcell"
+        self.prefix = []
+        self.env = {
+            "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin",
+            "TMPDIR": str(folder),
+            "WARMCELL_HOME": str(folder / "home"),
+            "WARMCELL_BUILD": str(build),
+            "ASAN_OPTIONS": f"log_path={reports}/asan",
+            "UBSAN_OPTIONS": f"log_path={reports}/ubsan:print_stacktrace=1:halt_on_error=1",
+            "https_proxy": "http://127.0.0.1:9",  # nothing may obey it
+        }
+
+    def start(self, *args, env=None, **options):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        argv = [*self.prefix, self.program, *args]
+        return subprocess.Popen(argv, env=self.env | (env or {}), cwd=self.folder, **(streams | options))
+
+    def __call__(self, *args, status=0, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        with self.start(*args, **options) as process:
+            try:
+                stdout, stderr = process.communicate(input, timeout=120)
+            finally:
+                process.kill()
+        result = subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+        result.out, result.err = ((stream or b"").decode(errors="replace") for stream in (stdout, stderr))
+        assert status is None or result.returncode == status, f"{args[:4]}: {result.returncode}: {result.err}"
+        return result
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options).out)
+
+    def test_plugin(self, name):
+        return self.build / "tests" / f"{name}.so"
+
+    def write_config(self, *pools, state="state"):
+        path = self.folder / "warmcell.conf"
+        named = (pool if "name =" in pool else f'name = "default"; {pool}' for pool in pools)
+        path.write_text(
+            f'manager = {{ listen = "unix:{state}/m.sock"; state_dir = "{state}";\n'
+            f'            plugin_path = [ "{self.build}/tests" ]; }};\n'
+            f"pools = ( {', '.join(f'{{ {pool} }}' for pool in named)} );\n"
+        )
+        return path
+
+
+class Manager:
+    def __init__(self, warmcell, *pools, state="state"):
+        self.warmcell = warmcell
+        self.state = warmcell.folder / state
+        self.socket = self.state / "m.sock"
+        self.config = warmcell.write_config(*pools, state=state)
+        self.log_path = warmcell.folder / "manager.log"
+        warmcell.env["WARMCELL_MANAGER"] = f"unix:{self.socket}"
+        self.start()
+
+    def start(self):
+        with self.log_path.open("w") as log:
+            self.process = self.warmcell.start("serve", "--config", self.config, stdout=log, stderr=log)
+        wait_for(lambda: "listening on" in self.log or self.process.poll() is not None, "the manager to listen")
+        assert self.process.poll() is None, self.log
+
+    def stop(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.process.terminate()
+        return self.process.wait(timeout=60)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def pool(self, index=0):
+        return self.warmcell.json("status")["pools"][index]
+
+    def wait_until(self, index=0, **expected):
+        def reached():
+            pool = self.pool(index)
+            return pool if expected.items() <= pool.items() else None
+
+        return wait_for(reached, expected)
+
+    def sandbox_ids(self):
+        return sorted(path.name for path in self.state.glob("run/*/*") if path.is_dir())
+
+    def kill_sandbox(self, sandbox_id):
+        pid_file = next(self.state.glob(f"run/*/{sandbox_id}/sandbox.pid"))
+        os.kill(int(pid_file.read_text()), signal.SIGKILL)
+
+    def claim(self, *args, **options):
+        return Sandbox(self.warmcell, self.warmcell("claim", *args, **options).out.strip())
+
+
+class Sandbox:
+    def __init__(self, warmcell, sandbox_id):
+        self.warmcell = warmcell
+        self.id = sandbox_id
+        self.handle_path = Path(warmcell.env["WARMCELL_HOME"]) / "handles" / f"{sandbox_id}.json"
+        self.handle = json.loads(self.handle_path.read_text())
+
+    def exec(self, *args, **options):
+        return self.warmcell("exec", self.id, *args, **options)
+
+    def sh(self, script, **options):
+        return self.exec("-c", script, **options).out
+
+    def start(self, script, **options):
+        return self.warmcell.start("exec", self.id, "-c", script, **options)
+
+    def count(self, name):
+        return int(self.exec("--", "pgrep", "-c", "-x", name, status=None).out)
+
+    def cp(self, source, destination, **options):
+        return self.warmcell("cp", source, f"{self.id}:{destination}", **options)
+
+    def release(self):
+        self.warmcell("release", self.id)

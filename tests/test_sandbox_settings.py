@@ -1,0 +1,139 @@
+"""The `sandbox` group: limits, roots, images and mounts, on every allocator."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.harness import remains_of, wait_for
+
+SMALL = 'sandbox = { memory = "128M"; disk = "32M"; pids = 48; };'
+
+
+@pytest.fixture
+def small(serve, runtime):
+    """A sandbox to abuse. Its neighbour, and the manager, must not notice."""
+    manager = serve(runtime + SMALL)
+    neighbour = manager.claim()
+    yield manager.claim()
+    assert neighbour.sh("head -c 20M /dev/zero >f; echo fine") == "fine\n"
+    assert manager.claim().sh("echo fine") == "fine\n"
+
+
+def test_fork_bomb_ends_in_its_sandbox(small):
+    count = "import os, signal\nn = 0\ntry:\n while os.fork(): n += 1\n signal.pause()\nexcept OSError: print(n); os.kill(0, 9)"
+    assert 40 <= int(small.exec("--", "python3", "-uc", count, status=137).out) <= 48
+    wait_for(lambda: small.count("python3") == 0, "the children to go")
+    bomb = "exec python3 -c 'import os\nwhile 1:\n try: os.fork() or os.setsid()\n except OSError: pass'"
+    small.exec("--timeout", "2s", "-c", bomb, status=124)
+    assert small.count("python3") == 0
+
+
+def test_memory_hog_ends_in_its_sandbox(small):
+    small.exec("--", "python3", "-c", "b'x' * (80 << 20)")
+    result = small.exec("--", "python3", "-c", "b'x' * (1 << 30)", status=None)
+    if result.returncode == 137:
+        assert small.sh("echo alive") == "alive\n"
+    else:
+        assert result.returncode == 125 and "out of memory" in result.err, result.err
+        wait_for(lambda: not remains_of(small.id, small.warmcell.folder), "the sandbox to go")
+
+
+def test_disk_filler_gets_enospc_across_all_roots(small, tmp_path):
+    small.sh("echo old >kept; head -c 20M /dev/zero >/tmp/a")
+    for place in ("/workspace", "/var/tmp", "$HOME", "/dev/shm"):
+        assert "No space left" in small.exec("-c", f"head -c 20M /dev/zero >{place}/b", status=1).err
+        small.sh(f"rm {place}/b")
+    (tmp_path / "big").write_bytes(bytes(20 << 20))
+    assert "No space left" in small.cp(tmp_path / "big", "kept", status=1).err
+    assert small.sh("ls -A; cat kept") == "kept\nold\n"
+
+
+@pytest.mark.plain_only
+def test_cpu_is_held_to_its_share(serve, runtime):
+    sandbox = serve(runtime + "min = 0; sandbox = { cpus = 0.25; };").claim()
+    cgroup = next(path for path in remains_of(sandbox.id, "/dev/null") if os.path.exists(f"{path}/cpu.stat"))
+
+    def throttled():
+        with open(f"{cgroup}/cpu.stat") as stat:
+            return int(dict(line.split() for line in stat)["nr_throttled"])
+
+    before = throttled()
+    sandbox.exec("--timeout", "1s", "-c", "while :; do :; done", status=124)
+    assert throttled() > before
+
+
+@pytest.fixture
+def image(warmcell):
+    root = warmcell.folder / "image"
+    for folder in ("bin", "etc", "testbed/src", "opt"):
+        (root / folder).mkdir(parents=True)
+    shutil.copy("/bin/busybox", root / "bin")
+    for name in subprocess.check_output(["/bin/busybox", "--list"], text=True).split():
+        if name != "busybox":
+            (root / "bin" / name).symlink_to("busybox")
+    (root / "etc/resolv.conf").symlink_to("/nowhere")
+    (root / "testbed/src/a.txt").write_text("from the image\n")
+    os.utime(root / "testbed/src/a.txt", (1_000_000, 1_000_000))
+    (root / "opt").chmod(0o777)
+    return root
+
+
+def snapshot(root):
+    return sorted((str(path), path.lstat().st_mtime_ns) for path in [root, *root.rglob("*")])
+
+
+def test_image_is_shown_and_never_written(serve, runtime, image):
+    before = snapshot(image)
+    manager = serve(runtime + 'sandbox = { rootfs = "image"; workdir = "/testbed"; env = [ "K=V" ]; };')
+    first = manager.claim()
+    script = "echo $0 $K; stat -c %Y src/a.txt; echo more >>src/a.txt; cat src/a.txt; ls /usr || touch /opt/x || echo ro"
+    assert first.sh(script) == "sh V\n1000000\nfrom the image\nmore\nro\n"
+    assert manager.claim().sh("cat src/a.txt") == "from the image\n"
+    assert snapshot(image) == before
+
+
+def test_mounts_are_read_only_and_roots_may_nest(serve, runtime, warmcell):
+    data = warmcell.folder / "data"
+    data.mkdir()
+    (data / "f").write_text("shared\n")
+    for path in (data, data / "f"):
+        path.chmod(0o777)
+    settings = 'mounts = [ "data:/workspace/in/data", "data:/data" ]; writable = [ "/srv/out", "/tmp/deep/er" ];'
+    sandbox = serve(f"{runtime} sandbox = {{ {settings} }};").claim()
+    assert sandbox.sh("touch in/mine /srv/out/f /tmp/deep/er/f; cat in/data/f /data/f") == "shared\n" * 2
+    assert "Read-only" in sandbox.exec("-c", "echo x >>/data/f", status=1).err
+    sandbox.sh("unshare -Urm sh -c 'mount -o remount,bind,rw /data; echo x >>/data/f'", status=1)
+    assert "Read-only" in sandbox.cp(data / "f", "in/data/g", status=1).err
+    assert os.listdir(data) == ["f"] and (data / "f").read_text() == "shared\n"
+
+
+def test_sandbox_that_cannot_be_built_says_why_at_once(warmcell, runtime):
+    config = warmcell.write_config(runtime + 'sandbox = { writable = [ "/usr/no-such-folder" ]; };')
+    assert "/usr/no-such-folder" in warmcell("run", "--config", config, "--", "true", status=125).err
+    assert not list(warmcell.folder.glob("warmcell-*"))
+
+
+def test_ready_systrap_sandbox_is_paused_until_it_is_claimed(serve):
+    manager = serve('min = 1; max = 1; ')
+    manager.wait_until(ready=1)
+    status = Path(f"/proc/{next(manager.state.rglob('sandbox.pid')).read_text()}/status")
+    wait_for(lambda: "(stopped)" in status.read_text(), "the pause")
+    assert manager.claim().sh("sleep 0.1; echo awake") == "awake\n"
+
+
+def test_host_keeps_the_files_of_a_gvisor_sandbox_read_only_too(serve):
+    manager = serve("min = 0; max = 0;")
+    manager.claim()
+    status = Path(f"/proc/{next(manager.state.rglob('sandbox.pid')).read_text()}/status").read_text()
+    runsc = re.search(r"PPid:\s+(\d+)", status)[1]
+    sources = re.findall(r"/source\d+ (\w+)", Path(f"/proc/{runsc}/mountinfo").read_text())
+    assert len(sources) >= 2 and set(sources) == {"ro"}
+
+
+@pytest.mark.parametrize("option", ["directfs = false;", 'platform = "ptrace";'])
+def test_gvisor_works_with_other_options(warmcell, option):
+    config = warmcell.write_config(f'allocator = {{ plugin = "gvisor"; {option} }};')
+    assert "gVisor" in warmcell("run", "--config", config, "--", "dmesg").out
