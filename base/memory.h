@@ -29,7 +29,8 @@ void free_at(void *address_of_pointer);
 void close_at(int *fd);
 void closedir_at(DIR **dir);
 
-#define autofree __attribute__((cleanup(free_at)))
+/* `unused`, since clang 14 does not count the clean-up as a use. */
+#define autofree __attribute__((cleanup(free_at), unused))
 #define autoclose __attribute__((cleanup(close_at)))
 #define autodir __attribute__((cleanup(closedir_at)))
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bare_runsc import BareRunsc
-from served_pool import WARM, Manager, Sampler,  sampler, serve
+from served_pool import WARM, Manager, Sampler, sampler, serve
 
 CLAIMS_PER_ROUND = 25
 CLAIM_PERIOD_US = 200_000
@@ -66,7 +66,9 @@ def measure_round(manager: Manager, warmcell: Sampler, runsc: BareRunsc, samples
         samples["overhead"].append(samples["command"][-1] - samples["floor"][-1])
 
 
-def print_report(times: dict[str, dict[str, float]], ratios: dict[str, float], idle: dict[str, float], misses: int) -> None:
+def print_report(
+    times: dict[str, dict[str, float]], ratios: dict[str, float], idle: dict[str, float], misses: int
+) -> None:
     print(f"{'milliseconds':<44}{'P50':>8}{'P99':>8}{'samples':>9}")
     for name, label in LABELS.items():
         print(f"{label:<44}{times[name]['p50']:>8.2f}{times[name]['p99']:>8.2f}{times[name]['count']:>9}")
@@ -107,7 +109,12 @@ def main() -> None:
     pairs = [("cold_runsc", "claim_to_output"), ("runsc_exec", "command"), ("command", "floor")]
     ratios = {f"{slow}_over_{fast}": times[slow]["p50"] / times[fast]["p50"] for slow, fast in pairs}
     if options.json:
-        print(json.dumps({"platform": platform, "milliseconds": times, "ratios": ratios, "idle_manager": idle, "misses": misses}, indent=2))
+        print(
+            json.dumps(
+                {"platform": platform, "milliseconds": times, "ratios": ratios, "idle_manager": idle, "misses": misses},
+                indent=2,
+            )
+        )
     else:
         print(f"gVisor platform: {platform}")
         print_report(times, ratios, idle, misses)

@@ -18,7 +18,9 @@ class Manager:
         self.proc = Path(f"/proc/{pid}")
 
     def status(self) -> dict[str, Any]:
-        result = subprocess.run([BUILD / "warmcell", "status", "--json", "--manager", self.address], capture_output=True)
+        result = subprocess.run(
+            [BUILD / "warmcell", "status", "--json", "--manager", self.address], capture_output=True
+        )
         return dict(json.loads(result.stdout)["pools"][0]) if result.returncode == 0 else {}
 
     def wait_until_full(self) -> None:

@@ -103,7 +103,11 @@ def sandbox(manager):
 def ordinary(warmcell):
     """The CLI as a user who is not root. It is a copy, since that user may not be able to reach the checkout."""
     copy = warmcell.folder / "copy"
-    for name in ("warmcell", "guest/warmcell-guest", *(f"plugins/{p.name}" for p in warmcell.build.glob("plugins/*.so"))):
+    for name in (
+        "warmcell",
+        "guest/warmcell-guest",
+        *(f"plugins/{p.name}" for p in warmcell.build.glob("plugins/*.so")),
+    ):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(warmcell.build / name, copy / name)
     home = warmcell.folder / "user"

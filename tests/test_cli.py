@@ -5,9 +5,23 @@ import re
 import subprocess
 
 import pytest
+
 from support.harness import ROOT, with_own_mounts
 
-SUBCOMMANDS = ["run", "serve", "check", "claim", "exec", "cp", "renew", "release", "list", "status", "plugins", "doctor"]
+SUBCOMMANDS = [
+    "run",
+    "serve",
+    "check",
+    "claim",
+    "exec",
+    "cp",
+    "renew",
+    "release",
+    "list",
+    "status",
+    "plugins",
+    "doctor",
+]
 
 
 def test_every_subcommand_has_help_with_an_example(warmcell):
@@ -54,7 +68,9 @@ def test_damaged_handle_is_reported_without_its_content(warmcell):
 @pytest.mark.plain_only
 def test_installed_tree_runs_from_anywhere_and_builds_the_documented_examples(warmcell, serve):
     stage = warmcell.folder / "stage"
-    subprocess.run(["meson", "install", "--quiet", "--no-rebuild", "-C", warmcell.build, "--destdir", stage], check=True)
+    subprocess.run(
+        ["meson", "install", "--quiet", "--no-rebuild", "-C", warmcell.build, "--destdir", stage], check=True
+    )
     prefix = stage / "usr/local"
     libdir = next(prefix.rglob("libwarmcell.so")).parent
     warmcell.program = prefix / "bin/warmcell"

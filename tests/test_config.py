@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+
 from support.harness import ROOT
 
 POOL = b'pools = ( { name = "a"; allocator = { plugin = "process"; };\n%s\n} );\n'
@@ -22,7 +23,14 @@ def test_defaults_are_the_documented_ones(warmcell):
     assert pool == {
         **{"name": "a", "allocator": "gvisor", "estimator": "heuristic", "policy": None, "isolation": "user-kernel"},
         **{"min": 2, "max": 32, "capacity": None, "hit_goal": 0.99, "lease_seconds": 600},
-        "sandbox": {"rootfs": "host", "memory_bytes": 512 << 20, "cpus": 1, "pids": 512, "disk_bytes": 1 << 30, "file_roots": roots},
+        "sandbox": {
+            "rootfs": "host",
+            "memory_bytes": 512 << 20,
+            "cpus": 1,
+            "pids": 512,
+            "disk_bytes": 1 << 30,
+            "file_roots": roots,
+        },
     }
 
 
@@ -85,7 +93,11 @@ def test_numbers_reach_a_plugin_as_they_were_written(serve):
         (POOL % b'sandbox = { mounts = [ "/usr:/a:ro" ]; };', 2, "always read-only"),
         (POOL % b'estimator = "fixed";', 2, "plugin = "),
         (POOL % b'estimator = { plugin = "huristic"; };', 2, 'did you mean "heuristic"'),
-        (POOL % b'estimator = { plugin = "fixed"; sise = 1; };', 2, 'estimator "fixed" has no option "sise"; did you mean "size"?'),
+        (
+            POOL % b'estimator = { plugin = "fixed"; sise = 1; };',
+            2,
+            'estimator "fixed" has no option "sise"; did you mean "size"?',
+        ),
         (POOL % b'egress = { always = [ "example.com" ]; };', 2, "not supported"),
         (b'manager = { listen = "0.0.0.0:80"; };\n' + GOOD, 1, "tls"),
     ],

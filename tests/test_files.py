@@ -4,6 +4,7 @@ import hashlib
 import os
 
 import pytest
+
 from support import wire
 from support.harness import wait_for
 

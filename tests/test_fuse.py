@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+
 from support import wire
 from support.harness import wait_for
 

@@ -57,7 +57,8 @@ def reach(task):
     def works(action):
         try: action(); return True
         except OSError: return False
-    return [works(lambda: open(f"/proc/{task}/mem", "rb")), works(lambda: os.kill(task, 0)), libc.ptrace(16, task, 0, 0) == 0]
+    traced = libc.ptrace(16, task, 0, 0) == 0
+    return [works(lambda: open(f"/proc/{task}/mem", "rb")), works(lambda: os.kill(task, 0)), traced]
 own = subprocess.Popen(["sleep", "300"])
 guest = [int(path.split("/")[-1]) for pid in (1, 2, os.getppid()) for path in glob.glob(f"/proc/{pid}/task/*")]
 print(len(guest) > 8, any(any(reach(task)) for task in guest), all(reach(own.pid)))

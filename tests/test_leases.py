@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+
 from support import wire
 from support.harness import ORDINARY_UID, Sandbox, remains_of, wait_for
 
@@ -55,7 +56,9 @@ def test_key_has_one_live_sandbox(manager):
     assert "ALREADY_EXISTS" in manager.warmcell("claim", "--key", "agent-7/a/b", status=1).err
     second = manager.claim("--key", "agent-7/a/b", "--replace")
     assert "replaced" in first.exec("--", "sleep", "300", status=125).err
-    assert [(lease["id"], lease["key"]) for lease in manager.warmcell.json("list")["leases"]] == [(second.id, "agent-7/a/b")]
+    assert [(lease["id"], lease["key"]) for lease in manager.warmcell.json("list")["leases"]] == [
+        (second.id, "agent-7/a/b")
+    ]
     second.release()
 
 

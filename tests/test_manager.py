@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.harness import remains_of, wait_for
 
 PROCESS = 'allocator = { plugin = "process"; };'
@@ -40,7 +41,9 @@ def test_slow_starts_are_not_repeated(serve, warmcell):
     slow = warmcell.folder / "slow"
     slow.write_text(f'#!/bin/sh\n[ "$1" = --version ] || sleep 1.5\nexec {shutil.which("bwrap")} "$@"\n')
     slow.chmod(0o755)
-    manager = serve(f'allocator = {{ plugin = "process"; bwrap = "{slow}"; }}; estimator = {{ plugin = "puppet"; target = 4; }};')
+    manager = serve(
+        f'allocator = {{ plugin = "process"; bwrap = "{slow}"; }}; estimator = {{ plugin = "puppet"; target = 4; }};'
+    )
     assert manager.wait_until(ready=4)["created"] == 4
 
 
@@ -111,12 +114,15 @@ def test_policy_guards_each_sandbox_from_before_it_exists_until_it_is_gone(serve
     for name, sandbox_id, result in re.findall(r"witness: (\w+) (\S+) (ok|failed)", manager.log):
         history.setdefault(sandbox_id, []).append(name if result == "ok" else f"{name}!")
     whole = ["attach", "apply", "detach"]
-    assert list(history.values()) == {
-        "reconcile": [["reconcile!", "reconcile"], whole],
-        "attach": [["reconcile"], ["attach!", "detach"], whole],
-        "apply": [["reconcile"], ["attach", "apply!", "detach"], whole],
-        "detach": [["reconcile"], ["attach", "apply", "detach!", "detach"]],
-    }[call]
+    assert (
+        list(history.values())
+        == {
+            "reconcile": [["reconcile!", "reconcile"], whole],
+            "attach": [["reconcile"], ["attach!", "detach"], whole],
+            "apply": [["reconcile"], ["attach", "apply!", "detach"], whole],
+            "detach": [["reconcile"], ["attach", "apply", "detach!", "detach"]],
+        }[call]
+    )
     assert list(history)[-1] == sandbox.id
 
 

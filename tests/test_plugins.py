@@ -6,13 +6,16 @@ import shutil
 import subprocess
 
 import pytest
+
 from support.harness import ORDINARY_UID, ROOT, wait_for
 
 PROCESS = 'allocator = { plugin = "process"; };'
 
 
 def refusal(warmcell, plugin, kind="estimator"):
-    return warmcell("check", "--config", warmcell.write_config(f'{PROCESS} {kind} = {{ plugin = "{plugin}"; }};'), status=2).err
+    return warmcell(
+        "check", "--config", warmcell.write_config(f'{PROCESS} {kind} = {{ plugin = "{plugin}"; }};'), status=2
+    ).err
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.harness import ORDINARY_UID, ROOT, as_user, processes_naming, remains_of, wait_for, with_own_mounts
 
 TRACE = ROOT.parent / "shared/data/traces/AzureLLMInferenceTrace_code.csv"
@@ -134,7 +135,9 @@ def test_missing_or_old_runsc_says_how_to_install_it(alone, version):
 
 
 def test_doctor_finds_both_allocators_working_for_root(alone):
-    found = {entry["name"]: (entry["works"], entry["unenforced_limits"]) for entry in alone.json("doctor")["allocators"]}
+    found = {
+        entry["name"]: (entry["works"], entry["unenforced_limits"]) for entry in alone.json("doctor")["allocators"]
+    }
     assert found == {"gvisor": (True, []), "process": (True, [])}
 
 

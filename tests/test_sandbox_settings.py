@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.harness import remains_of, wait_for
 
 SMALL = 'sandbox = { memory = "128M"; disk = "32M"; pids = 48; };'
@@ -23,7 +24,10 @@ def small(serve, runtime):
 
 
 def test_fork_bomb_ends_in_its_sandbox(small):
-    count = "import os, signal\nn = 0\ntry:\n while os.fork(): n += 1\n signal.pause()\nexcept OSError: print(n); os.kill(0, 9)"
+    count = (
+        "import os, signal\nn = 0\ntry:\n while os.fork(): n += 1\n signal.pause()\n"
+        "except OSError: print(n); os.kill(0, 9)"
+    )
     assert 40 <= int(small.exec("--", "python3", "-uc", count, status=137).out) <= 48
     wait_for(lambda: small.count("python3") == 0, "the children to go")
     bomb = "exec python3 -c 'import os\nwhile 1:\n try: os.fork() or os.setsid()\n except OSError: pass'"
@@ -89,7 +93,9 @@ def test_image_is_shown_and_never_written(serve, runtime, image):
     before = snapshot(image)
     manager = serve(runtime + 'sandbox = { rootfs = "image"; workdir = "/testbed"; env = [ "K=V" ]; };')
     first = manager.claim()
-    script = "echo $0 $K; stat -c %Y src/a.txt; echo more >>src/a.txt; cat src/a.txt; ls /usr || touch /opt/x || echo ro"
+    script = (
+        "echo $0 $K; stat -c %Y src/a.txt; echo more >>src/a.txt; cat src/a.txt; ls /usr || touch /opt/x || echo ro"
+    )
     assert first.sh(script) == "sh V\n1000000\nfrom the image\nmore\nro\n"
     assert manager.claim().sh("cat src/a.txt") == "from the image\n"
     assert snapshot(image) == before
@@ -117,7 +123,7 @@ def test_sandbox_that_cannot_be_built_says_why_at_once(warmcell, runtime):
 
 
 def test_ready_systrap_sandbox_is_paused_until_it_is_claimed(serve):
-    manager = serve('min = 1; max = 1; ')
+    manager = serve("min = 1; max = 1; ")
     manager.wait_until(ready=1)
     status = Path(f"/proc/{next(manager.state.rglob('sandbox.pid')).read_text()}/status")
     wait_for(lambda: "(stopped)" in status.read_text(), "the pause")

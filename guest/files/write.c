@@ -56,7 +56,7 @@ static int abandon(struct draft *draft, const struct location *location, struct 
 int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(FileWrite) * file,
                 struct location *location, struct error *err)
 {
-    draft->fd = -1;
+    *draft = (struct draft){.fd = -1};
     if (locate(roots, file, RESOLVE_FOLLOW, location, err) < 0)
         return error_result(err);
 

@@ -102,7 +102,7 @@ void cgroup_folders(const struct cgroups *cgroups, const char *id, struct strv *
     }
 }
 
-struct setting {
+struct setting { /* NOLINT(clang-analyzer-optin.performance.Padding): in reading order */
     enum controller controller;
     const char *v1; /* NULL where that version has no such file */
     const char *v2;

@@ -39,7 +39,9 @@ def message(type_name, **fields):
 
 def stub(channel, path, kind="unary_unary"):
     response = type(message(path.split("/")[1] + "Response"))
-    return getattr(channel, kind)(f"/warmcell.v1.{path}", lambda request: request.SerializeToString(), response.FromString)
+    return getattr(channel, kind)(
+        f"/warmcell.v1.{path}", lambda request: request.SerializeToString(), response.FromString
+    )
 
 
 def call(channel, path, **fields):
