@@ -41,6 +41,7 @@ static void unreference(struct rpc_call *call)
 {
     if (--call->references)
         return;
+    rpc_message_free(call->request);
     grpc_slice_unref(call->details);
     grpc_call_unref(call->grpc);
     free(call);
@@ -111,7 +112,6 @@ size_t rpc_call_send(struct rpc_call *call, const void *response)
 
 static void finish(struct rpc_call *call)
 {
-    rpc_message_free(TAKE(call->request));
     call->events = (struct rpc_call_events){0};
     call->finished = true;
     send_next(call);

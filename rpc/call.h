@@ -1,5 +1,6 @@
-/* The server's side of one call. It lives, with its latest request, until its handler finishes it; after that
- * no callback runs. No callback runs inside one of these functions. */
+/* The server's side of one call. It lives until its handler finishes it; after that no callback runs. Its
+ * latest request lives until the handler has returned to the loop as well. No callback runs inside one of
+ * these functions. */
 #pragma once
 
 #include "base/memory.h"
