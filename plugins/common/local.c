@@ -19,6 +19,9 @@ enum {
 };
 
 #define LONGEST_IDLE_START (500 * MILLISECOND)
+/* gVisor's threads spin for a while after work. Stopped meanwhile, they would spin on when a claim wakes
+ * them. */
+#define TIME_TO_SETTLE (250 * MILLISECOND)
 
 struct allocator {
     struct site site;
@@ -30,8 +33,9 @@ struct sandbox {
     struct cell cell;
     struct allocator *allocator;
     warmcell_op create;
-    warmcell_op destroy;   /* the latest */
-    warmcell_handle watch; /* the timer of hurry(), then the watch on the runtime */
+    warmcell_op destroy;      /* the latest */
+    warmcell_handle watch;    /* the timer of hurry(), then the watch on the runtime */
+    warmcell_handle settling; /* the timer that pauses it */
     bool paused;
 
     /* While it is busy, a background thread owns the cell and these results. */
@@ -79,7 +83,8 @@ static void stop_watching(struct sandbox *sandbox)
 {
     const struct warmcell_host *host = sandbox->cell.site->host;
     host->cancel(host, sandbox->watch);
-    sandbox->watch = 0;
+    host->cancel(host, sandbox->settling);
+    sandbox->watch = sandbox->settling = 0;
 }
 
 static void forget(struct sandbox *sandbox)
@@ -270,16 +275,29 @@ int32_t local_list(void *self, warmcell_op op)
 }
 
 /* A signal, not the cgroup freezer: it needs no root, and a stopped process can still be killed. */
+static void pause_sandbox(void *argument)
+{
+    struct sandbox *sandbox = argument;
+    sandbox->settling = 0;
+    sandbox->paused = true;
+    child_signal(sandbox->cell.sandbox, SIGSTOP);
+}
+
 void local_phase(void *self, const char *id, uint32_t phase)
 {
     struct sandbox *sandbox = find(self, id);
     if (!sandbox || sandbox->busy)
         return;
-    bool pause = phase == WARMCELL_PHASE_READY && sandbox->cell.site->runtime->pause_while_ready &&
-                 !sandbox->cell.dies_with_manager;
-    if (pause != sandbox->paused)
-        child_signal(sandbox->cell.sandbox, pause ? SIGSTOP : SIGCONT);
-    sandbox->paused = pause;
+    const struct warmcell_host *host = sandbox->cell.site->host;
+    host->cancel(host, sandbox->settling);
+    sandbox->settling = 0;
+    if (sandbox->paused)
+        child_signal(sandbox->cell.sandbox, SIGCONT);
+    sandbox->paused = false;
+
+    if (phase == WARMCELL_PHASE_READY && sandbox->cell.site->runtime->pause_while_ready &&
+        !sandbox->cell.dies_with_manager)
+        sandbox->settling = host->timer(host, TIME_TO_SETTLE, pause_sandbox, sandbox);
     if (phase == WARMCELL_PHASE_LEASED) /* the guest has removed its own name for the socket */
         unlink(sandbox->cell.bootstrap_socket);
 }
