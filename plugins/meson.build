@@ -18,11 +18,10 @@ plugins = {
     ['allocators/process/filter.c', 'allocators/process/ids.c', 'allocators/process/process.c'],
     [common, dependency('libseccomp')],
   ],
-  'fixed': [['estimators/fixed/fixed.c'], []],
-  'heuristic': [['estimators/heuristic/heuristic.c'], [libm]],
 }
+subdir('estimators')
 
-foreach name, parts : plugins
+foreach name, parts : plugins + estimators
   shared_module(
     name,
     parts[0],

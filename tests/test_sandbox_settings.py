@@ -14,15 +14,17 @@ SMALL = 'sandbox = { memory = "128M"; disk = "32M"; pids = 48; };'
 
 
 @pytest.fixture
-def small(serve, runtime):
+def small(serve, runtime, request):
     """A sandbox to abuse. Its neighbour, and the manager, must not notice."""
-    manager = serve(runtime + SMALL)
+    manager = serve(runtime + getattr(request, "param", SMALL))
     neighbour = manager.claim()
     yield manager.claim()
     assert neighbour.sh("head -c 20M /dev/zero >f; echo fine") == "fine\n"
     assert manager.claim().sh("echo fine") == "fine\n"
 
 
+# With more memory, so that it meets the limit on processes first.
+@pytest.mark.parametrize("small", [SMALL.replace("128M", "1G")], indirect=True, ids=["roomy"])
 def test_fork_bomb_ends_in_its_sandbox(small):
     count = (
         "import os, signal\nn = 0\ntry:\n while os.fork(): n += 1\n signal.pause()\n"

@@ -45,7 +45,8 @@ def cgroups_of(sandbox_id):
 
 def remains_of(sandbox_id, folder):
     mounts = [line for line in Path("/proc/self/mounts").read_text().splitlines() if sandbox_id in line]
-    files = [path for path in Path(folder).rglob(f"{sandbox_id}*") if path.suffix != ".json"]
+    names = [name for _, folders, files in os.walk(folder) for name in folders + files]  # they may vanish meanwhile
+    files = [name for name in names if name.startswith(sandbox_id) and not name.endswith(".json")]
     return processes_naming(sandbox_id) + cgroups_of(sandbox_id) + mounts + files
 
 

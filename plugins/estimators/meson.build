@@ -1,0 +1,4 @@
+estimators = {
+  'fixed': [files('fixed/fixed.c'), []],
+  'heuristic': [files('heuristic/heuristic.c'), [libm]],
+}
