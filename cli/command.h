@@ -24,8 +24,23 @@ struct command {
     int (*main)(const struct command *self, char **argv);
 };
 
-extern const struct command command_run, command_serve, command_check, command_claim, command_exec,
-    command_cp, command_renew, command_release, command_list, command_status, command_plugins, command_doctor;
+/* In the order of the overview. Each is defined in commands/NAME.c. */
+#define COMMANDS(EACH) \
+    EACH(run) \
+    EACH(serve) \
+    EACH(check) \
+    EACH(claim) \
+    EACH(exec) \
+    EACH(cp) \
+    EACH(renew) \
+    EACH(release) \
+    EACH(list) \
+    EACH(status) \
+    EACH(plugins) \
+    EACH(doctor)
+
+#define DECLARE_COMMAND(name) extern const struct command command_##name;
+COMMANDS(DECLARE_COMMAND)
 
 #define UNSET (-1)
 

@@ -7,10 +7,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 
-static const struct command *const commands[] = {
-    &command_run,   &command_serve,   &command_check, &command_claim,  &command_exec,    &command_cp,
-    &command_renew, &command_release, &command_list,  &command_status, &command_plugins, &command_doctor,
-};
+#define ADDRESS(name) &command_##name,
+static const struct command *const commands[] = {COMMANDS(ADDRESS)};
 
 static void print_overview(FILE *stream)
 {
