@@ -6,6 +6,7 @@ cli_sources = files(
   'lease_access.c',
   'main.c',
   'output.c',
+  'session.c',
   'commands/check.c',
   'commands/claim.c',
   'commands/cp.c',
