@@ -16,6 +16,10 @@ struct settings {
     struct strv file_roots; /* the workdir first */
     struct strv env;
     uint64_t pids;
+    uint64_t max_commands;
+    uint64_t max_script;
+    uint64_t max_env;
+    uint64_t backlog;
 
     /* From the allocator. */
     const char *id;

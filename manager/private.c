@@ -156,7 +156,8 @@ static int fork_child(struct private_manager *manager, struct config *config, co
     if (index < 0)
         return index;
     config_keep_pool(config, (size_t)index);
-    config->pools[0].min = config->pools[0].max = 0;
+    if (!manager->keeps_warm)
+        config->pools[0].min = config->pools[0].max = 0;
 
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
@@ -171,7 +172,8 @@ static int fork_child(struct private_manager *manager, struct config *config, co
         close_at(&ours);
         run_child(config, theirs);
     }
-    *manager = (struct private_manager){.pid = pid, .lifeline = take_fd(&ours)};
+    manager->pid = pid;
+    manager->lifeline = take_fd(&ours);
     return 0;
 }
 

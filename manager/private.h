@@ -8,12 +8,13 @@
 #include "core/config/config.h"
 
 struct private_manager {
-    pid_t pid; /* 0 when there is none */
+    bool keeps_warm; /* set by the caller; else it starts only the sandboxes that are claimed */
+    pid_t pid;       /* 0 when there is none */
     int lifeline;
     char *address;
 };
 
-/* Serves one pool of `config`, with no warm sandboxes, and takes the config. It forks, so call it before the
+/* Serves one pool of `config`, and takes the config. It forks, so call it before the
  * process has used gRPC or started a thread. */
 int private_manager_start(struct private_manager *manager, struct config *config, const char *pool,
                           struct error *err);

@@ -1,32 +1,59 @@
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "cli/command.h"
 #include "manager/manager.h"
+#include "manager/private.h"
 
 static void announce(void *config)
 {
     log_info("listening on unix:%s", ((const struct config *)config)->socket_path);
 }
 
+static int serve_privately(const struct command *self, struct config *config)
+{
+    struct private_manager manager = {.keeps_warm = true};
+    struct error err;
+    signal(SIGPIPE, SIG_IGN);
+    int result = private_manager_start(&manager, config, NULL, &err);
+    autofree char *address = manager.address;
+    if (result == 0 && puts(address) >= 0 && fflush(stdout) == 0) {
+        struct pollfd ends[] = {{.fd = STDIN_FILENO, .events = POLLIN},
+                                {.fd = manager.lifeline, .events = POLLIN}};
+        while (poll(ends, ARRAY_SIZE(ends), -1) < 0)
+            continue;
+    }
+    private_manager_stop(&manager);
+    return result < 0 ? command_failed(self, err.text) : 0;
+}
+
 static int serve_main(const struct command *self, char **argv)
 {
     const char *path = NULL;
     bool verbose = false;
+    bool is_private = false;
     const struct flag flags[] = {
         {"--config", "F", "the config file; without it, one gVisor pool on the default socket",
          .text = &path},
+        {"--private", NULL,
+         "serve one program: print a private address, and stop at the first input or end of stdin",
+         .toggle = &is_private},
         {"--verbose", NULL, "log more", .toggle = &verbose},
         {0},
     };
     command_parse(self, argv, flags);
 
     struct error err;
-    struct config *config = path ? config_load(path, false, &err) : config_embedded(NULL, &err);
+    struct config *config = path ? config_load(path, is_private, &err) : config_embedded(NULL, &err);
     if (!config) {
         command_failed(self, err.text);
         return EXIT_USAGE;
     }
+    if (is_private)
+        return serve_privately(self, config);
     log_configure(verbose ? LEVEL_DEBUG : LEVEL_INFO, true);
     int result = manager_run(
         config, &(struct manager_options){.lifeline = -1, .started = announce, .context = config}, &err);

@@ -1,5 +1,6 @@
 #include "core/config/sandbox.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -25,6 +26,26 @@ static const struct warmcell_option schema[] = {
      .default_value = "1G",
      .minimum = MIB,
      .maximum = 16384 * GIB},
+    {.name = "max_commands",
+     .type = WARMCELL_OPTION_INTEGER,
+     .default_value = "256",
+     .minimum = 1,
+     .maximum = 4096},
+    {.name = "max_script",
+     .type = WARMCELL_OPTION_SIZE,
+     .default_value = "4M",
+     .minimum = KIB,
+     .maximum = 4 * MIB},
+    {.name = "max_env",
+     .type = WARMCELL_OPTION_SIZE,
+     .default_value = "1M",
+     .minimum = 4 * KIB,
+     .maximum = MIB},
+    {.name = "backlog",
+     .type = WARMCELL_OPTION_SIZE,
+     .default_value = "1M",
+     .minimum = KIB,
+     .maximum = 64 * MIB},
     {.name = "workdir", .type = WARMCELL_OPTION_STRING, .default_value = "/workspace"},
     {.name = "writable", .type = WARMCELL_OPTION_STRINGS},
     {.name = "env", .type = WARMCELL_OPTION_STRINGS},
@@ -145,6 +166,11 @@ int sandbox_config_read(struct sandbox_config *sandbox, const struct place *plac
     sandbox->cpus = options_get(&values, "cpus")->number;
     sandbox->pids = (uint32_t)options_get(&values, "pids")->integer;
 
+    sandbox->max_commands = options_get(&values, "max_commands")->integer;
+    sandbox->max_script = options_get(&values, "max_script")->integer;
+    sandbox->max_env = options_get(&values, "max_env")->integer;
+    sandbox->backlog = options_get(&values, "backlog")->integer;
+
     const char *setting = NULL;
     if (read_paths(sandbox, &values, folder, &setting, place->err) < 0)
         return place_refuse(place, group_line_of(group, setting), "%s: %s", setting, place->err->text);
@@ -162,8 +188,20 @@ void sandbox_config_clear(struct sandbox_config *sandbox)
 
 void sandbox_config_guest_args(const struct sandbox_config *sandbox, struct strv *args)
 {
-    strv_add(args, "--pids");
-    strv_addf(args, "%u", sandbox->pids);
+    const struct {
+        const char *flag;
+        int64_t value;
+    } limits[] = {
+        {"--pids", sandbox->pids},
+        {"--max-commands", sandbox->max_commands},
+        {"--max-script", sandbox->max_script},
+        {"--max-env", sandbox->max_env},
+        {"--backlog", sandbox->backlog},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+        strv_add(args, limits[i].flag);
+        strv_addf(args, "%" PRId64, limits[i].value);
+    }
     for (size_t i = 0; i < sandbox->file_roots.count; i++)
         STRV_ADD(args, "--file-root", sandbox->file_roots.items[i]);
     for (size_t i = 0; i < sandbox->env.count; i++)

@@ -13,6 +13,10 @@ struct sandbox_config {
     int64_t disk;
     double cpus;
     uint32_t pids;
+    int64_t max_commands;
+    int64_t max_script;
+    int64_t max_env;
+    int64_t backlog;
     struct strv file_roots; /* the workdir first */
     struct strv env;
     struct strv mount_sources;
