@@ -37,6 +37,8 @@ struct command {
     EACH(list) \
     EACH(status) \
     EACH(plugins) \
+    EACH(simulate) \
+    EACH(compare) \
     EACH(doctor)
 
 #define DECLARE_COMMAND(name) extern const struct command command_##name;

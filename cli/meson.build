@@ -9,6 +9,7 @@ cli_sources = files(
   'session.c',
   'commands/check.c',
   'commands/claim.c',
+  'commands/compare.c',
   'commands/cp.c',
   'commands/doctor.c',
   'commands/exec.c',
@@ -18,6 +19,7 @@ cli_sources = files(
   'commands/renew.c',
   'commands/run.c',
   'commands/serve.c',
+  'commands/simulate.c',
   'commands/status.c',
 )
-cli_dependencies = [client, manager, rpc_shared]
+cli_dependencies = [client, manager, rpc_shared, sim]

@@ -75,6 +75,7 @@ static void refuse(struct lease *lease, enum outcome outcome)
 void claim_ended(struct claim *claim, enum outcome outcome)
 {
     struct lease *lease = lease_of(claim);
+    record_end(lease, outcome);
     if (lease->id[0]) {
         lease_end(lease, outcome);
         return;
@@ -101,6 +102,7 @@ void claim_granted(struct claim *claim)
     struct lease *lease = lease_of(claim);
     struct managed_sandbox *sandbox = managed_sandbox(claim->sandbox);
     sandbox->lease = lease;
+    record_grant(lease);
     lease_begin(lease, sandbox->id);
 
     automessage PROTO(InitializeTLSResponse) *fuse = TAKE(sandbox->fuse);
@@ -146,6 +148,7 @@ static void submit(struct rpc_call *call, const PROTO(ClaimRequest) * request, c
         .wait = request->wait_us,
     };
     name_claim(lease, request);
+    record_arrival(lease, pool, now);
     rpc_call_listen(call, &(struct rpc_call_events){.cancelled = withdraw}, lease);
     enum outcome outcome = engine_claim(&pool->pool, &lease->claim, now);
     if (outcome != OUTCOME_ACCEPTED)

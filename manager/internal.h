@@ -5,6 +5,7 @@
 #include "core/assembly.h"
 #include "core/plugin/operation.h"
 #include "manager/manager.h"
+#include "manager/record.h"
 #include "rpc/request.h"
 #include "rpc/server.h"
 
@@ -14,6 +15,7 @@ struct manager {
     uv_loop_t loop;
     struct rpc_loop *rpc;
     struct mailbox mailbox;
+    struct recorder *recorder; /* may be NULL */
     struct listener *listener;
 
     struct engine engine;
@@ -122,6 +124,7 @@ struct lease {
     char *owner;
     char *agent; /* the key, or NULL */
     char *key_id;
+    struct claim_record record;
 
     /* Until the reply. The client's certificate is in the call's request, and nowhere else. */
     struct rpc_call *call;

@@ -207,6 +207,8 @@ static int start(struct daemon *daemon, struct config *config, struct error *err
         if (pool_prepare(&manager->pools[i], manager, &config->pools[i], err) < 0)
             return error_result(err);
 
+    if (recorder_open(manager, err) < 0)
+        return error_result(err);
     manager->rpc = rpc_loop_new(err);
     if (!manager->rpc)
         return error_result(err);
@@ -238,6 +240,7 @@ static void clear(struct daemon *daemon)
     listener_close(manager->listener);
     for (size_t i = 0; i < manager->config->pool_count; i++)
         pool_clear(&manager->pools[i]);
+    recorder_close(manager);
     close_loop(&manager->loop);
     rpc_loop_free(manager->rpc);
     mailbox_close(&manager->mailbox);

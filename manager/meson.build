@@ -9,6 +9,7 @@ manager_library = static_library(
     'network.c',
     'pools.c',
     'private.c',
+    'record.c',
     'reports.c',
     'sandboxes.c',
   ),

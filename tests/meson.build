@@ -10,6 +10,8 @@ foreach name : ['base', 'engine', 'engine_random', 'heuristic']
 endforeach
 executable('library_client', 'programs/library_client.c', dependencies: [cmocka, libwarmcell, threads])
 
+subdir('sim')
+
 test_plugins = {
   'puppet': ['estimator.c'],
   'puppet-rebuilt': ['estimator.c', '-DVERSION="2"'],

@@ -24,6 +24,7 @@ static const struct warmcell_option manager_schema[] = {
     {.name = "listen", .type = WARMCELL_OPTION_STRING},
     {.name = "state_dir", .type = WARMCELL_OPTION_STRING},
     {.name = "plugin_path", .type = WARMCELL_OPTION_STRINGS},
+    {.name = "record", .type = WARMCELL_OPTION_STRING},
     {0},
 };
 
@@ -64,7 +65,7 @@ static char *resolve(const struct reader *reader, const char *path)
 
 static int read_manager(const struct reader *reader, const config_setting_t *group)
 {
-    const char *const *planned = NAMES("tls", "metrics", "record");
+    const char *const *planned = NAMES("tls", "metrics");
     const struct group_rules rules = {.label = "manager has no setting",
                                       .schema = manager_schema,
                                       .planned = planned,
@@ -91,6 +92,11 @@ static int read_manager(const struct reader *reader, const config_setting_t *gro
         config->state_dir = resolve(reader, state_dir);
     else
         config->state_dir = geteuid() == 0 ? xstrdup("/var/lib/warmcell") : path_join(runtime, "state");
+
+    const char *record = reader->is_private ? NULL : options_get(&values, "record")->string;
+    if (record && !record[0])
+        return place_refuse(&reader->place, group_line_of(group, "record"), "record: it is empty");
+    config->record = record ? resolve(reader, record) : NULL;
 
     for (const char *const *at = strv_items(&options_get(&values, "plugin_path")->strings); *at; at++) {
         autofree char *folder = resolve(reader, *at);
@@ -283,6 +289,7 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->pool_count; i++)
         clear_pool(&config->pools[i]);
     strv_clear(&config->plugin_path);
+    free(config->record);
     free(config->pools);
     free(config->state_dir);
     free(config->socket_path);

@@ -35,6 +35,7 @@ struct config {
     char *state_dir;
     char manager_id[17]; /* from the state folder, once a manager has taken that */
     struct strv plugin_path;
+    char *record; /* NULL when claims are not recorded */
     struct pool_config *pools;
     size_t pool_count;
 };
