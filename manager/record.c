@@ -1,0 +1,227 @@
+#include "manager/record.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/path.h"
+#include "base/thread.h"
+#include "manager/internal.h"
+
+/* Every row names its format, so that it can still be read after files were joined, cut or sorted. */
+#define FORMAT "1"
+static const char header[] = "time,pool,wait,duration,lead_time,outcome,warmcell_format\n";
+
+enum {
+    LONGEST_ROW = 256,
+    LONGEST_BACKLOG = 16 << 20
+};
+
+/* The loop adds rows, and a thread writes them. */
+struct recorder {
+    const char *path;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    char *rows;
+    size_t size;
+    uint64_t overflowed; /* rows for which the backlog had no room */
+    bool closing;
+};
+
+/* A crash or a full disk can leave half a row at the end. */
+static int drop_torn_row(int fd, off_t size, const char *path)
+{
+    char tail[LONGEST_ROW];
+    size_t length = (size_t)MIN(size, (off_t)sizeof tail);
+    if (pread(fd, tail, length, size - (off_t)length) != (ssize_t)length)
+        return -1;
+    const char *line_end = memrchr(tail, '\n', length);
+    off_t torn = line_end ? tail + length - (line_end + 1) : 0;
+    if (torn)
+        log_warning("record: removing half a row from the end of %s", path);
+    return torn ? ftruncate(fd, size - torn) : 0;
+}
+
+/* It is opened for each batch of rows, so a file that is rotated away is followed by a new one. */
+static int open_recording(const char *path, struct error *err)
+{
+    autoclose int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0644);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return error_errno(err, "cannot open %s", path);
+    if (!S_ISREG(info.st_mode))
+        return error_set(err, EINVAL, "%s is not a regular file", path);
+
+    char start[sizeof header] = "";
+    ssize_t length = pread(fd, start, sizeof header - 1, 0);
+    if (length < 0 || memcmp(start, header, (size_t)length) != 0)
+        return error_set(err, EINVAL,
+                         "%s is not a recording of format " FORMAT "; move it, or name another file", path);
+    int status = header[length] ? write_all(fd, header + length, strlen(header + length))
+                                : drop_torn_row(fd, info.st_size, path);
+    return status < 0 ? error_errno(err, "cannot write %s", path) : take_fd(&fd);
+}
+
+static int append(const char *path, const char *rows, size_t size, struct error *err)
+{
+    autoclose int fd = open_recording(path, err);
+    if (fd < 0)
+        return fd;
+    off_t before = lseek(fd, 0, SEEK_END);
+    if (write_all(fd, rows, size) == 0)
+        return 0;
+    error_fill_errno(err, "cannot write %s", path);
+    if (ftruncate(fd, before) < 0)
+        log_warning("record: %s may end in half a row: %m", path);
+    return error_result(err);
+}
+
+static uint64_t count_rows(const char *rows, size_t size)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += rows[i] == '\n';
+    return count;
+}
+
+static void *write_rows(void *argument)
+{
+    struct recorder *self = argument;
+    uint64_t lost = 0;
+    for (bool closing = false; !closing;) {
+        pthread_mutex_lock(&self->lock);
+        while (!self->size && !self->closing)
+            pthread_cond_wait(&self->changed, &self->lock);
+        autofree char *rows = TAKE(self->rows);
+        size_t size = self->size;
+        lost += self->overflowed;
+        self->size = self->overflowed = 0;
+        closing = self->closing;
+        pthread_mutex_unlock(&self->lock);
+
+        struct error err;
+        bool failed = size && append(self->path, rows, size, &err) < 0;
+        if (failed && !lost)
+            log_error("record: %s; claims are not recorded until that is put right", err.text);
+        lost += failed ? count_rows(rows, size) : 0;
+        if (lost && (!failed || closing)) {
+            log_warning("record: %s lacks %" PRIu64 " claims that could not be written", self->path, lost);
+            lost = 0;
+        }
+    }
+    return NULL;
+}
+
+/* Exact, and empty for a negative time. */
+static struct unit_text seconds_text(int64_t time)
+{
+    struct unit_text result = {""};
+    if (time >= 0)
+        snprintf(result.text, sizeof result.text, "%" PRId64 ".%06" PRId64, time / SECOND, time % SECOND);
+    return result;
+}
+
+static void add_row(struct lease *lease, int64_t duration, const char *outcome)
+{
+    struct recorder *self = lease->manager->recorder;
+    const struct claim_record *record = &lease->record;
+    int64_t utc = manager_utc(lease->manager, record->arrived_at);
+    char row[LONGEST_ROW];
+    /* A pool's name needs no quotes. The time is the usual text, with three more digits. */
+    size_t length = (size_t)snprintf(row, sizeof row, "%.23s%03dZ,%s,%s,%s,%s,%s," FORMAT "\n",
+                                     clock_format_utc(utc).text, (int)(utc % MILLISECOND), record->pool,
+                                     seconds_text(record->wait).text, seconds_text(duration).text,
+                                     seconds_text(record->granted ? record->lead_time : -1).text, outcome);
+    lease->record.pool = NULL;
+
+    pthread_mutex_lock(&self->lock);
+    if (self->size + length > LONGEST_BACKLOG) {
+        self->overflowed++;
+    } else {
+        self->rows = xrealloc(self->rows, self->size + length, 1);
+        memcpy(self->rows + self->size, row, length);
+        self->size += length;
+    }
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+}
+
+int recorder_open(struct manager *manager, struct error *err)
+{
+    const char *path = manager->config->record;
+    if (!path)
+        return 0;
+    autofree char *folder = path_parent(path);
+    autoclose int fd = make_folders(folder, 0755, err) < 0 ? -1 : open_recording(path, err);
+    if (fd < 0)
+        return error_wrap(err, "record");
+
+    autofree struct recorder *self = xmalloc(sizeof *self);
+    *self = (struct recorder){
+        .path = path, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    if (thread_start(&self->thread, write_rows, self, err) < 0)
+        return error_wrap(err, "record");
+    manager->recorder = TAKE(self);
+    return 0;
+}
+
+void recorder_close(struct manager *manager)
+{
+    struct recorder *self = manager->recorder;
+    if (!self)
+        return;
+    struct lease *lease = NULL;
+    TAILQ_FOREACH (lease, &manager->in_force, link)
+        if (lease->record.pool)
+            add_row(lease, -1, "leased");
+
+    pthread_mutex_lock(&self->lock);
+    self->closing = true;
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
+    pthread_join(self->thread, NULL);
+    free(TAKE(manager->recorder));
+}
+
+void record_arrival(struct lease *lease, const struct managed_pool *pool, int64_t now)
+{
+    if (lease->manager->recorder)
+        lease->record = (struct claim_record){.pool = pool->assembly.config->name, .arrived_at = now};
+}
+
+void record_grant(struct lease *lease)
+{
+    struct claim_record *record = &lease->record;
+    const struct sandbox *sandbox = lease->claim.sandbox;
+    record->granted = true;
+    record->granted_at = lease->manager->engine.now;
+    record->wait = MAX(0, sandbox->ready_at - record->arrived_at);
+    record->lead_time = sandbox->ready_at - sandbox->created_at;
+}
+
+void record_end(struct lease *lease, int outcome)
+{
+    static const char *const names[] = {
+        [OUTCOME_QUEUE_FULL] = "queue-full",   [OUTCOME_TIMED_OUT] = "timed-out",
+        [OUTCOME_POOL_FAILED] = "pool-failed", [OUTCOME_CANCELLED] = "cancelled",
+        [OUTCOME_REPLACED] = "replaced",       [OUTCOME_RELEASED] = "released",
+        [OUTCOME_EXPIRED] = "expired",         [OUTCOME_LOST] = "lost",
+        [OUTCOME_STOPPED] = "stopped",
+    };
+    /* A claim that is refused for what it asks is no demand on the pool. */
+    struct claim_record *record = &lease->record;
+    if (!record->pool || (!lease->claim.pool && outcome != OUTCOME_QUEUE_FULL))
+        return;
+    int64_t now = lease->manager->engine.now;
+    if (!record->granted)
+        record->wait = now - record->arrived_at;
+    add_row(lease, record->granted ? now - record->granted_at : 0, names[outcome]);
+}
