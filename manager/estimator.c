@@ -12,17 +12,14 @@ struct estimator_thread {
     struct letter answered;
     const struct warmcell_observation *observation; /* NULL to stop */
     struct warmcell_decision decision;
-    struct warmcell_message failure;
-    int32_t status;
+    struct error failure;
+    int status;
 };
 
 static void deliver_answer(struct letter *letter)
 {
     struct estimator_thread *self = CONTAINER_OF(letter, struct estimator_thread, answered);
-    struct error err;
-    if (self->status != 0)
-        abi_failure(self->status, &self->failure, &err);
-    engine_decided(&self->pool->pool, &self->decision, self->status ? err.text : NULL,
+    engine_decided(&self->pool->pool, &self->decision, self->status ? self->failure.text : NULL,
                    manager_now(self->pool->manager));
 }
 
@@ -35,10 +32,7 @@ static void *run(void *argument)
             continue;
         if (!self->observation)
             return NULL;
-        self->decision = engine_blank_decision(self->observation);
-        self->failure.text[0] = '\0';
-        self->status = instance->plugin->calls.estimator.decide(instance->self, self->observation,
-                                                                &self->decision, &self->failure);
+        self->status = instance_decide(instance, self->observation, &self->decision, &self->failure);
         mailbox_post(&self->pool->manager->mailbox, &self->answered);
     }
 }

@@ -38,7 +38,8 @@ struct warmcell_observation {
     uint32_t max_starting; /* starts in flight */
     uint32_t capacity;
 
-    /* Oldest first. An estimator that lets over a million pile up gets only the first of them. */
+    /* Oldest first. An estimator that lets over a million pile up gets only the first of them. The first
+     * observation may bring claims of long ago, and the totals need not count those. */
     const int64_t *claim_times; /* since the last call */
     const int64_t *lead_times;  /* how long each start took that finished since the last call */
     const int64_t *start_ages;  /* of the starts in flight */
@@ -58,9 +59,11 @@ enum {
     WARMCELL_MAX_NUMBERS = 16
 };
 
-/* A value for `status` and for plots. */
+#define WARMCELL_NUMBER_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_"
+
+/* A value for `status` and for plots. One with a bad name, or that is not finite, is left out. */
 struct warmcell_number {
-    char name[32]; /* lower-case letters, digits and '_' */
+    char name[32]; /* of WARMCELL_NUMBER_NAME_CHARACTERS */
     double value;
 };
 
@@ -80,9 +83,9 @@ struct warmcell_estimator {
     struct warmcell_calls common;
 
     /* [a thread of the instance's own] Required. Called when its pool opens, which may find claims there
-     * already, then when it asks, and never
-     * twice at once. It may block: claims go on, under the last target. After a failure, or an answer that is
-     * not a number, the last target stays too; the core counts it, and calls again in a second. */
+     * already, then when it asks, and never twice at once. It may block: claims go on, under the last target.
+     * After a failure, or an answer that is not a number, the last target stays too; the core counts it, and
+     * calls again in a second. SIGPIPE is ignored. */
     int32_t (*decide)(void *self, const struct warmcell_observation *observation,
                       struct warmcell_decision *decision, struct warmcell_message *failure);
 };

@@ -92,7 +92,7 @@ enum outcome engine_claim(struct pool *pool, struct claim *claim, int64_t now)
         return OUTCOME_STALE_ATTEMPT;
     if (holder && holder != earlier && !claim->replace)
         return OUTCOME_KEY_IN_USE;
-    if (pool->waiting >= MAX_WAITING_CLAIMS)
+    if (pool->waiting >= MAX_WAITING_CLAIMS && !pool->limits.endless_queue)
         return OUTCOME_QUEUE_FULL;
 
     /* Their pools need no settling: each had a claim that waited beside no ready sandbox, or has a sandbox

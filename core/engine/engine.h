@@ -45,6 +45,7 @@ struct sandbox {
     struct pool *pool;
     enum sandbox_state state;
     bool orphan;
+    bool untimed; /* the driver's: it did not start in the usual way, so it has no lead time to report */
     int64_t created_at;
     int64_t ready_at;
     struct claim *claim; /* while it is binding or leased */
@@ -79,6 +80,7 @@ struct pool_limits {
     double hit_goal;
     int64_t start_timeout; /* may be NEVER */
     bool fail_fast;        /* a failed start ends the claims that wait, where they would wait for another */
+    bool endless_queue;    /* MAX_WAITING_CLAIMS does not apply */
 };
 
 struct samples {

@@ -146,7 +146,7 @@ static void keep_decision(struct warmcell_decision *kept, const struct warmcell_
     for (uint32_t i = 0; i < MIN(decision->number_count, WARMCELL_MAX_NUMBERS); i++) {
         struct warmcell_number number = decision->numbers[i];
         number.name[sizeof number.name - 1] = '\0';
-        size_t length = strspn(number.name, "abcdefghijklmnopqrstuvwxyz0123456789_");
+        size_t length = strspn(number.name, WARMCELL_NUMBER_NAME_CHARACTERS);
         if (length && !number.name[length] && isfinite(number.value))
             kept->numbers[kept->number_count++] = number;
     }

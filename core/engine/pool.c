@@ -161,7 +161,8 @@ void engine_ready(struct sandbox *sandbox, int64_t now)
         pool->failures = 0;
         timer_clear(&pool->engine->timers, &pool->back_off);
     }
-    estimate_note_ready(pool, sandbox->ready_at - sandbox->created_at);
+    if (!sandbox->untimed)
+        estimate_note_ready(pool, sandbox->ready_at - sandbox->created_at);
     pool_settle(pool);
 }
 

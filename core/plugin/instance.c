@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
+#include "core/engine/engine.h"
 #include "core/plugin/spawn.h"
 
 static void host_log(const struct warmcell_host *host, uint32_t level, const char *message)
@@ -17,14 +18,17 @@ static void host_log(const struct warmcell_host *host, uint32_t level, const cha
 
 static int64_t host_now(const struct warmcell_host *host)
 {
-    (void)host;
-    return clock_now();
+    struct instance_world *world = instance_of(host)->world;
+    return world ? world->now(world) : clock_now();
 }
 
 static void host_random(const struct warmcell_host *host, void *buffer, uint64_t size)
 {
-    (void)host;
-    random_bytes(buffer, size);
+    struct instance_world *world = instance_of(host)->world;
+    if (world)
+        world->random(world, buffer, size);
+    else
+        random_bytes(buffer, size);
 }
 
 static int64_t host_option_integer(const struct warmcell_host *host, const char *name)
@@ -86,6 +90,7 @@ struct instance *instance_open(const struct plugin_config *choice, const struct 
     struct instance *instance = xcalloc(1, sizeof *instance);
     instance->plugin = choice->plugin;
     instance->options = &choice->options;
+    instance->world = setup->world;
     instance->host = (struct warmcell_host){
         .size = sizeof instance->host,
         .abi_major = WARMCELL_ABI_MAJOR,
@@ -119,6 +124,17 @@ struct instance *instance_open(const struct plugin_config *choice, const struct 
     abi_failure(status, &failure, err);
     instance_close(instance);
     return NULL;
+}
+
+int instance_decide(const struct instance *estimator, const struct warmcell_observation *observation,
+                    struct warmcell_decision *decision, struct error *err)
+{
+    struct warmcell_message failure;
+    failure.text[0] = '\0';
+    *decision = engine_blank_decision(observation);
+    int32_t status =
+        estimator->plugin->calls.estimator.decide(estimator->self, observation, decision, &failure);
+    return status == 0 ? 0 : abi_failure(status, &failure, err);
 }
 
 void instance_close(struct instance *instance)

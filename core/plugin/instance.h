@@ -13,6 +13,12 @@ struct instance_events {
     void *context;
 };
 
+/* What a simulation puts in place of the clock and of the kernel's random numbers. */
+struct instance_world {
+    int64_t (*now)(struct instance_world *world);
+    void (*random)(struct instance_world *world, void *buffer, size_t size);
+};
+
 struct instance {
     struct warmcell_host host;
     const struct plugin *plugin;
@@ -21,6 +27,7 @@ struct instance {
     bool open;
     char *state_dir;
     char owner[17];
+    struct instance_world *world; /* NULL for the real one */
 
     /* An estimator has none of the rest. */
     uv_loop_t *loop;
@@ -40,6 +47,7 @@ struct instance_setup {
     const char *manager_id;
     uv_loop_t *loop;
     struct instance_events events;
+    struct instance_world *world; /* may be NULL */
 };
 
 /* `choice` and the pool's name outlive the instance. NULL on failure. */
@@ -47,6 +55,10 @@ struct instance *instance_open(const struct plugin_config *choice, const struct 
                                struct error *err);
 /* Only while `working` is 0. The loop must run once more to free all. Accepts NULL. */
 void instance_close(struct instance *instance);
+
+/* Calls an estimator, on the caller's thread. */
+int instance_decide(const struct instance *estimator, const struct warmcell_observation *observation,
+                    struct warmcell_decision *decision, struct error *err);
 
 static inline struct instance *instance_of(const struct warmcell_host *host)
 {

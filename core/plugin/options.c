@@ -159,3 +159,11 @@ const struct option_value *options_get(const struct options *options, const char
     const struct option_value *value = options_find(options, name);
     return value ? value : &empty;
 }
+
+char *options_suggest(const struct options *options, const char *name)
+{
+    autostrv struct strv names = {0};
+    for (size_t i = 0; i < options->count; i++)
+        strv_add(&names, options->values[i].option->name);
+    return text_suggest(name, strv_items(&names));
+}

@@ -31,6 +31,8 @@ struct option_value *options_find(const struct options *options, const char *nam
 /* Like options_find(), but a name that is not in the schema gets an empty value. */
 NEVER_NULL const struct option_value *options_get(const struct options *options, const char *name);
 int option_set(struct option_value *value, const char *text, struct error *err);
+/* The end of a message about a name that is not in the schema, as from text_suggest(). */
+NEVER_NULL char *options_suggest(const struct options *options, const char *name);
 
 const char *option_type_name(uint32_t type); /* "duration" */
 const char *option_type_hint(uint32_t type); /* "a duration, like ..." */
