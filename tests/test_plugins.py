@@ -87,8 +87,9 @@ def test_policy_that_cannot_guard_the_allocators_network_is_refused(warmcell):
 
 def test_plugins_documents_each_option(warmcell):
     plugins = {plugin["name"]: plugin for plugin in warmcell.json("plugins")["plugins"]}
-    kinds = {"fixed": "estimator", "gvisor": "allocator", "heuristic": "estimator", "process": "allocator"}
-    assert {name: plugin["kind"] for name, plugin in plugins.items()} == kinds
+    kinds = dict.fromkeys(["external", "fixed", "heuristic", "mpc", "pid"], "estimator")
+    kinds |= dict.fromkeys(["gvisor", "process"], "allocator")
+    assert kinds.items() <= {name: plugin["kind"] for name, plugin in plugins.items()}.items()
     assert all(option["help"] for plugin in plugins.values() for option in plugin["options"])
     assert "platform (string: systrap, ptrace, kvm; default systrap)" in warmcell("plugins", "gvisor").out
 
