@@ -45,6 +45,7 @@ libuv = dependency('libuv')
 
 subdir('abi')
 subdir('base')
+subdir('rules')
 subdir('proto/warmcell/v1')
 subdir('rpc')
 subdir('core')

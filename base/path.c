@@ -13,6 +13,11 @@ char *path_join(const char *folder, const char *name)
     return xformat("%s%s%s", folder, length && folder[length - 1] != '/' ? "/" : "", name);
 }
 
+char *path_from(const char *folder, const char *path)
+{
+    return path[0] == '/' ? xstrdup(path) : path_join(folder, path);
+}
+
 char *path_parent(const char *path)
 {
     autofree char *copy = xstrdup(path);

@@ -6,6 +6,8 @@
 #include "base/memory.h"
 
 NEVER_NULL char *path_join(const char *folder, const char *name);
+/* The same, unless `path` is absolute. */
+NEVER_NULL char *path_from(const char *folder, const char *path);
 NEVER_NULL char *path_parent(const char *path);
 NEVER_NULL char *path_last_name(const char *path);
 

@@ -61,11 +61,13 @@ void text_make_printable(char *text)
 
 char *text_join(const char *const *names)
 {
-    char *joined = xstrdup("");
-    for (size_t i = 0; names[i]; i++) {
-        autofree char *before = joined;
-        joined = xformat("%s%s%s", before, i ? ", " : "", names[i]);
-    }
+    size_t size = 1;
+    for (size_t i = 0; names[i]; i++)
+        size += strlen(names[i]) + strlen(", ");
+    char *joined = xcalloc(size, 1);
+    char *end = joined;
+    for (size_t i = 0; names[i]; i++)
+        end = stpcpy(stpcpy(end, i ? ", " : ""), names[i]);
     return joined;
 }
 

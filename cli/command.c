@@ -86,6 +86,12 @@ static char **take_flag(const struct command *self, const struct flag *flags, ch
 
 struct words command_parse(const struct command *self, char **argv, const struct flag *flags)
 {
+    return command_parse_with_rest(self, argv, flags, NULL);
+}
+
+struct words command_parse_with_rest(const struct command *self, char **argv, const struct flag *flags,
+                                     struct strv *rest)
+{
     for (const struct flag *flag = flags; command_global_manager && flag->name; flag++)
         if (strcmp(flag->name, "--manager") == 0)
             *flag->text = command_global_manager;
@@ -95,6 +101,10 @@ struct words command_parse(const struct command *self, char **argv, const struct
     bool only_words = false;
     for (char **at = argv + 1; *at && !words.after_dashes; at++) {
         if (only_words || (*at)[0] != '-' || !(*at)[1]) {
+            if (count == self->most_words && rest) {
+                strv_add(rest, *at);
+                continue;
+            }
             if (count == self->most_words)
                 command_misused(self, "unexpected argument \"%s\"%s", *at,
                                 self->runs_command ? "; put -- before a command" : "");

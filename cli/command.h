@@ -32,6 +32,8 @@ struct command {
     EACH(claim) \
     EACH(exec) \
     EACH(cp) \
+    EACH(allow) \
+    EACH(denied) \
     EACH(renew) \
     EACH(release) \
     EACH(list) \
@@ -39,6 +41,7 @@ struct command {
     EACH(plugins) \
     EACH(simulate) \
     EACH(compare) \
+    EACH(certs) \
     EACH(doctor)
 
 #define DECLARE_COMMAND(name) extern const struct command command_##name;
@@ -59,7 +62,8 @@ struct flag {
 
 #define FLAG_MANAGER(address) \
     { \
-        "--manager", "ADDRESS", "the manager, as unix:PATH; else WARMCELL_MANAGER, else the default socket", \
+        "--manager", "ADDRESS", \
+            "the manager, as unix:PATH or HOST:PORT; else WARMCELL_MANAGER, else the default socket", \
             .text = (address) \
     }
 #define FLAG_NO_MANAGER(unused) \
@@ -78,6 +82,9 @@ struct words {
 
 /* `flags` ends with a NULL name. It exits after --help, and on bad usage. */
 struct words command_parse(const struct command *self, char **argv, const struct flag *flags);
+/* The same, with any number of words past `most_words` going to `rest`. */
+struct words command_parse_with_rest(const struct command *self, char **argv, const struct flag *flags,
+                                     struct strv *rest);
 __attribute__((noreturn))
 PRINTF(2, 3) void command_misused(const struct command *self, const char *format, ...);
 /* Prints the message, and returns the status to exit with. */

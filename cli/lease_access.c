@@ -11,8 +11,10 @@ int lease_access_open(struct lease_access *access, const char *id, const char *a
         return code;
     if (sandbox)
         access->token = xstrdup(control_lease_token(sandbox));
-    return warmcell_manager_open(address || !sandbox ? address : control_manager_address(sandbox),
-                                 &access->manager, error);
+    if (address || !sandbox)
+        return warmcell_manager_open(address, &access->manager, error);
+    return warmcell_manager_open_tls(control_manager_address(sandbox), control_tls_dir(sandbox),
+                                     &access->manager, error);
 }
 
 void lease_access_close(struct lease_access *access)

@@ -1,4 +1,4 @@
-/* What `renew` and `release` share: a call about one lease, by its handle, or as an operator without one. */
+/* A call about one lease, by its handle, or as an operator without one. */
 #pragma once
 
 #include "client/control.h"

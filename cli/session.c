@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "cli/copy.h"
+#include "cli/denials.h"
 #include "cli/handles.h"
 #include "client/control.h"
 #include "manager/private.h"
@@ -88,6 +89,7 @@ int session_begin(const struct command *self, struct session_options *options, s
     if (options->config && options->manager)
         command_misused(self, "give --config or --manager, not both");
     execution_resolve_env(self, &options->env);
+    check_rules(self, &options->allow);
     for (size_t i = 0; i < options->copies.count; i++) {
         const char *remote = NULL;
         autofree char *local = split_copy(options->copies.items[i], &remote);
@@ -98,8 +100,8 @@ int session_begin(const struct command *self, struct session_options *options, s
     autofree char *running =
         options->config || control_is_named(options->manager) ? NULL : control_locate(NULL, NULL);
     if (options->config || (!running && !control_is_named(options->manager))) {
-        struct config *config =
-            options->config ? config_load(options->config, true, err) : config_embedded(NULL, err);
+        struct config *config = options->config ? config_load(options->config, true, err)
+                                                : config_embedded_for(strv_items(&options->allow), err);
         if (!config || private_manager_start(&held.manager, config, options->pool, err) < 0)
             return error_result(err);
         options->manager = held.manager.address;

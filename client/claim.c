@@ -1,4 +1,3 @@
-
 #include <sys/param.h>
 
 #include "base/random.h"
@@ -40,6 +39,7 @@ static PROTO(ClaimResponse) * ask(warmcell_manager *manager, const struct warmce
     request.wait_us = options->wait == WARMCELL_NO_WAIT ? 0 : options->wait ? options->wait : DEFAULT_WAIT;
     request.allow = (char **)options->allow;
     request.n_allow = count_of(options->allow);
+    autofree char *host = request.manager_host = manager_host(manager);
 
     int64_t timeout = MIN(MAX(request.wait_us, 0), 1000 * DAY) + CONTROL_TIMEOUT;
     for (request.attempt = 1;; request.attempt++) {

@@ -17,6 +17,9 @@ bool control_is_named(const char *address);
 
 const char *control_lease_token(const warmcell_sandbox *sandbox);
 const char *control_manager_address(const warmcell_sandbox *sandbox);
+const char *control_tls_dir(const warmcell_sandbox *sandbox); /* may be NULL */
+/* What the sandbox was refused. The caller frees it; NULL on failure. */
+PROTO(DeniedResponse) * control_denied(warmcell_sandbox *sandbox, struct warmcell_error *error);
 
 #define CONTROL_TIMEOUT (15 * SECOND)
 #define RELEASE_TIMEOUT (60 * SECOND)

@@ -1,5 +1,6 @@
 /* Handles: all that it takes to use a sandbox, as JSON. docs/cli.md describes the format. */
 #include <jansson.h>
+#include <unistd.h>
 
 #include "client/internal.h"
 
@@ -16,6 +17,9 @@ char *warmcell_sandbox_handle(const warmcell_sandbox *sandbox)
                   "sandbox_certificate", grant->sandbox_certificate, "client_certificate",
                   grant->identity.certificate, "private_key", grant->identity.private_key, "lease_token",
                   grant->lease_token, "ttl_us", (json_int_t)grant->ttl);
+    const char *tls_dir = sandbox->manager->tls_dir;
+    if (tls_dir && json_object_set_new(handle, "tls_dir", json_string(tls_dir)) < 0)
+        return NULL;
     return handle ? json_dumps(handle, JSON_COMPACT) : NULL;
 }
 
@@ -57,7 +61,9 @@ int warmcell_connect(const char *text, uint32_t flags, warmcell_sandbox **sandbo
     if (grant.ttl <= 0)
         return client_fail(error, WARMCELL_ERROR_INVALID, "the handle is damaged: it has no ttl_us");
 
-    warmcell_manager *manager = manager_new(address);
+    /* On another machine the folder may be elsewhere. */
+    const char *tls_dir = json_string_value(json_object_get(handle, "tls_dir"));
+    warmcell_manager *manager = manager_new(address, tls_dir && access(tls_dir, X_OK) == 0 ? tls_dir : NULL);
     int code = sandbox_open(&grant, manager, flags, false, sandbox, error);
     warmcell_manager_close(manager);
     return code;

@@ -11,6 +11,7 @@
 struct warmcell_manager {
     atomic_uint references;
     char *address;
+    char *tls_dir;                      /* absolute; NULL for a unix socket, and when none is known */
     _Atomic(struct rpc_channel *) idle; /* a connection that worked last time */
 };
 
@@ -44,7 +45,10 @@ int client_copy_sized(void *ours, size_t our_size, const void *theirs, uint32_t 
                       struct warmcell_error *error);
 
 /* manager.c */
-NEVER_NULL warmcell_manager *manager_new(const char *address);
+/* `tls_dir` may be NULL, for WARMCELL_TLS_DIR. */
+NEVER_NULL warmcell_manager *manager_new(const char *address, const char *tls_dir);
+/* The HOST of HOST:PORT, or NULL for a unix socket. */
+char *manager_host(const warmcell_manager *manager);
 warmcell_manager *manager_share(warmcell_manager *manager);
 /* A connection for one call, or NULL with a status. Give it back with the status of that call. */
 struct rpc_channel *manager_borrow(warmcell_manager *manager, struct rpc_status *status);
@@ -52,6 +56,9 @@ void manager_return(warmcell_manager *manager, struct rpc_channel *channel, cons
 
 /* sandbox.c */
 void grant_clear(struct grant *grant);
+/* A call to the sandbox's manager whose response does not matter. */
+int sandbox_call(warmcell_sandbox *sandbox, const struct rpc_method *method, const void *request,
+                 int64_t timeout, struct warmcell_error *error);
 /* Takes what is in the grant, also when it fails. */
 int sandbox_open(struct grant *grant, warmcell_manager *manager, uint32_t flags, bool just_claimed,
                  warmcell_sandbox **sandbox, struct warmcell_error *error);

@@ -1,4 +1,5 @@
 /* Finding a manager, and calling it. */
+#include <ctype.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -57,6 +58,16 @@ static char *locate_default(struct warmcell_error *error)
     return NULL;
 }
 
+static bool is_tcp_address(const char *text)
+{
+    const char *colon = strrchr(text, ':');
+    char *end = NULL;
+    unsigned long port = colon && isdigit((unsigned char)colon[1]) ? strtoul(colon + 1, &end, 10) : 0;
+    if (!port || port > UINT16_MAX || *end || colon == text)
+        return false;
+    return text[0] == '[' ? colon[-1] == ']' : text + strcspn(text, ":/ ") == colon;
+}
+
 char *control_locate(const char *address, struct warmcell_error *error)
 {
     const char *named = named_address(address);
@@ -64,10 +75,11 @@ char *control_locate(const char *address, struct warmcell_error *error)
         return locate_default(error);
 
     const char *path = named[0] == '/' ? named : unix_target_path(named);
+    if (!path && is_tcp_address(named))
+        return xstrdup(named);
     if (text_is_empty(path)) {
         client_error(error, WARMCELL_ERROR_NO_MANAGER,
-                     "\"%s\" is not a manager's address: write unix:PATH; this version does not support TCP",
-                     named);
+                     "\"%s\" is not a manager's address: write unix:PATH or HOST:PORT", named);
         return NULL;
     }
     struct error err;
@@ -80,11 +92,20 @@ char *control_locate(const char *address, struct warmcell_error *error)
     return NULL;
 }
 
-warmcell_manager *manager_new(const char *address)
+warmcell_manager *manager_new(const char *address, const char *tls_dir)
 {
     warmcell_manager *manager = xmalloc(sizeof *manager);
     *manager = (warmcell_manager){.references = 1, .address = xstrdup(address)};
+    const char *folder = tls_dir ? tls_dir : secure_getenv("WARMCELL_TLS_DIR");
+    if (!unix_target_path(address) && !text_is_empty(folder))
+        manager->tls_dir = path_absolute(folder);
     return manager;
+}
+
+char *manager_host(const warmcell_manager *manager)
+{
+    const char *colon = unix_target_path(manager->address) ? NULL : strrchr(manager->address, ':');
+    return colon ? xstrndup(manager->address, (size_t)(colon - manager->address)) : NULL;
 }
 
 warmcell_manager *manager_share(warmcell_manager *manager)
@@ -93,15 +114,29 @@ warmcell_manager *manager_share(warmcell_manager *manager)
     return manager;
 }
 
-/* We connect ourselves, because after a failure libgrpc's own channels back off while nobody polls them, and
- * would go on failing after the manager was back. */
+/* The files are read for each connection, so that a certificate can be renewed under a running client. */
+static struct rpc_channel *connect_to(const warmcell_manager *manager, struct error *err)
+{
+    const char *path = unix_target_path(manager->address);
+    if (path)
+        return rpc_channel_unix(path, LARGEST_RESPONSE, err);
+    autotls struct tls_files files = {0};
+    if (!manager->tls_dir)
+        error_fill(err, EINVAL,
+                   "it takes a client certificate; set WARMCELL_TLS_DIR to a folder from `warmcell certs`");
+    else if (tls_files_read(&files, manager->tls_dir, TLS_CLIENT, err) == 0)
+        return rpc_channel_tls(manager->address, &files, LARGEST_RESPONSE);
+    return NULL;
+}
+
+/* A channel that has failed is dropped, because libgrpc's would back off while nobody polls it, and go on
+ * failing after the manager was back. */
 struct rpc_channel *manager_borrow(warmcell_manager *manager, struct rpc_status *status)
 {
-    struct error err = {.text = "its address is not unix:PATH"};
-    const char *path = unix_target_path(manager->address);
+    struct error err = {0};
     struct rpc_channel *channel = atomic_exchange(&manager->idle, NULL);
-    if (!channel && path)
-        channel = rpc_channel_unix(path, LARGEST_RESPONSE, &err);
+    if (!channel)
+        channel = connect_to(manager, &err);
     if (!channel) {
         status->code = RPC_UNAVAILABLE;
         memcpy(status->text, err.text, sizeof status->text);
@@ -114,11 +149,17 @@ void manager_return(warmcell_manager *manager, struct rpc_channel *channel, cons
     rpc_channel_free(status->code == RPC_UNAVAILABLE ? channel : atomic_exchange(&manager->idle, channel));
 }
 
-int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error)
+int warmcell_manager_open_tls(const char *address, const char *tls_dir, warmcell_manager **manager,
+                              struct warmcell_error *error)
 {
     autofree char *located = control_locate(address, error);
-    *manager = located ? manager_new(located) : NULL;
+    *manager = located ? manager_new(located, tls_dir) : NULL;
     return located ? 0 : WARMCELL_ERROR_NO_MANAGER;
+}
+
+int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error)
+{
+    return warmcell_manager_open_tls(address, NULL, manager, error);
 }
 
 void warmcell_manager_close(warmcell_manager *manager)
@@ -127,6 +168,7 @@ void warmcell_manager_close(warmcell_manager *manager)
         return;
     rpc_channel_free(manager->idle);
     free(manager->address);
+    free(manager->tls_dir);
     free(manager);
 }
 

@@ -6,6 +6,7 @@ client_library = static_library(
     'files.c',
     'handle.c',
     'manager.c',
+    'network.c',
     'process.c',
     'renewal.c',
     'sandbox.c',

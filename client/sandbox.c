@@ -69,8 +69,13 @@ const char *control_manager_address(const warmcell_sandbox *sandbox)
     return sandbox->manager->address;
 }
 
-static int call(warmcell_sandbox *sandbox, const struct rpc_method *method, const void *request,
-                int64_t timeout, struct warmcell_error *error)
+const char *control_tls_dir(const warmcell_sandbox *sandbox)
+{
+    return sandbox->manager->tls_dir;
+}
+
+int sandbox_call(warmcell_sandbox *sandbox, const struct rpc_method *method, const void *request,
+                 int64_t timeout, struct warmcell_error *error)
 {
     struct warmcell_error unread;
     error = error ? error : &unread;
@@ -84,7 +89,7 @@ int warmcell_renew(warmcell_sandbox *sandbox, int64_t ttl, struct warmcell_error
     request.id = sandbox->grant.id;
     request.lease_token = sandbox->grant.lease_token;
     request.ttl_us = ttl;
-    int code = call(sandbox, &RPC_RENEW, &request, CONTROL_TIMEOUT, error);
+    int code = sandbox_call(sandbox, &RPC_RENEW, &request, CONTROL_TIMEOUT, error);
     if (!code) /* with no ttl we do not know the end, so it is renewed at once */
         renewal_expect_end(sandbox->renewal, ttl);
     return code;
@@ -96,6 +101,6 @@ int warmcell_release(warmcell_sandbox *sandbox, uint32_t flags, struct warmcell_
     request.id = sandbox->grant.id;
     request.lease_token = sandbox->grant.lease_token;
     request.wait_until_gone = !!(flags & WARMCELL_UNTIL_GONE);
-    return call(sandbox, &RPC_RELEASE, &request, request.wait_until_gone ? RELEASE_TIMEOUT : CONTROL_TIMEOUT,
-                error);
+    return sandbox_call(sandbox, &RPC_RELEASE, &request,
+                        request.wait_until_gone ? RELEASE_TIMEOUT : CONTROL_TIMEOUT, error);
 }

@@ -48,9 +48,12 @@ const char *warmcell_version(void);
 
 /* Managers */
 
-/* `address` is "unix:PATH". NULL means WARMCELL_MANAGER, or else this user's default socket, or the system's.
- */
+/* `address` is "unix:PATH" or "HOST:PORT". NULL means WARMCELL_MANAGER, or else this user's default socket,
+ * or the system's. For HOST:PORT, WARMCELL_TLS_DIR names the client's folder from `warmcell certs`. */
 int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error);
+/* The same with that folder given; NULL for WARMCELL_TLS_DIR. */
+int warmcell_manager_open_tls(const char *address, const char *tls_dir, warmcell_manager **manager,
+                              struct warmcell_error *error);
 /* Its sandboxes stay usable. Accepts NULL. */
 void warmcell_manager_close(warmcell_manager *manager);
 
@@ -98,6 +101,27 @@ int warmcell_renew(warmcell_sandbox *sandbox, int64_t ttl, struct warmcell_error
 int warmcell_release(warmcell_sandbox *sandbox, uint32_t flags, struct warmcell_error *error);
 /* Frees the object and leaves the lease as it is. Close its processes first. Accepts NULL. */
 void warmcell_sandbox_close(warmcell_sandbox *sandbox);
+
+/* The network */
+
+/* Replaces the sandbox's allow rules, apart from those that its pool always gives. It returns when they are
+ * in force, and the connections that they no longer allow are cut. */
+int warmcell_allow(warmcell_sandbox *sandbox, const char *const *rules, struct warmcell_error *error);
+
+/* It may grow at its end. */
+struct warmcell_refusal {
+    const char *host;     /* a name or an address */
+    const char *protocol; /* "dns" for a look-up; else "tcp", "udp", "icmp" or a number */
+    const char *reason;   /* "no-rule", "private" or "forbidden"; more may come */
+    const char *rule;     /* the one that would allow it, or "" */
+    uint64_t count;
+    uint32_t port;
+};
+
+/* Shows `visit` each thing that the sandbox was refused. The refusal is valid during that call. */
+int warmcell_denied(warmcell_sandbox *sandbox,
+                    void (*visit)(const struct warmcell_refusal *refusal, void *context), void *context,
+                    struct warmcell_error *error);
 
 /* Commands */
 

@@ -64,11 +64,47 @@ static int open_estimator(struct assembly *assembly, const struct instance_setup
     return assembly->estimator ? 0 : error_result(err);
 }
 
+static int enforces(const struct assembly *assembly, const struct warmcell_rule *rule, struct error *err)
+{
+    const struct instance *policy = assembly->policy;
+    const struct warmcell_policy *calls = &policy->plugin->calls.policy;
+    if (!(assembly->rule_kinds & rule->kind))
+        return error_set(err, ENOTSUP, "policy \"%s\" cannot enforce a rule of this kind",
+                         policy->plugin->descriptor.name);
+    struct warmcell_message failure = {""};
+    int32_t status = calls->accepts ? calls->accepts(policy->self, rule, &failure) : 0;
+    return status == 0 ? 0 : abi_failure(status, &failure, err);
+}
+
+static int refuse_unpermitted(const struct pool_config *pool, struct error *err)
+{
+    autostrv struct strv texts = {0};
+    rules_texts(rules_items(&pool->egress.permit), &texts);
+    autofree char *list = text_join(strv_items(&texts));
+    return error_set(err, EPERM, "it is more than egress.permit of pool \"%s\", which is %.400s%s",
+                     pool->name, texts.count ? list : "empty", strlen(list) > 400 ? "..." : "");
+}
+
+int assembly_grants(const struct assembly *assembly, const struct warmcell_rule *rule, struct error *err)
+{
+    const struct egress_config *egress = &assembly->config->egress;
+    if (!assembly->policy)
+        error_fill(err, ENOTSUP, "the pool has no network policy, so its sandboxes have no network");
+    else if (!egress->permits_all && !rules_cover(rules_items(&egress->permit), rule) &&
+             !rules_cover(rules_items(&egress->always), rule))
+        refuse_unpermitted(assembly->config, err);
+    else if (enforces(assembly, rule, err) == 0)
+        return 0;
+    return error_wrap(err, "cannot allow \"%s\"", rule->text);
+}
+
 static int open_policy(struct assembly *assembly, const struct instance_setup *setup, struct error *err)
 {
-    static const struct warmcell_rule *const no_rules[] = {NULL};
-    static const struct warmcell_egress egress = {
-        .size = sizeof egress, .always = no_rules, .permit = no_rules, .private_ranges = no_rules};
+    const struct egress_config *config = &assembly->config->egress;
+    const struct warmcell_egress egress = {.size = sizeof egress,
+                                           .always = rules_items(&config->always),
+                                           .permit = rules_items(&config->permit),
+                                           .private_ranges = rules_items(&config->private_ranges)};
 
     struct instance *policy = assembly->policy = instance_open(&assembly->config->policy, setup, err);
     if (!policy)
@@ -79,6 +115,11 @@ static int open_policy(struct assembly *assembly, const struct instance_setup *s
     if (status != 0)
         return abi_failure(status, &failure, err);
 
+    assembly->rule_kinds = info.rule_kinds;
+    for (rule_list at = egress.always; *at; at++)
+        if (enforces(assembly, *at, err) < 0)
+            return error_wrap(err, "egress.always has \"%s\"", (*at)->text);
+
     uint32_t shared = info.attachments & assembly->info.attachments;
     if (!shared)
         return error_set(err, EINVAL,
@@ -87,6 +128,16 @@ static int open_policy(struct assembly *assembly, const struct instance_setup *s
     uint32_t networks = shared & ~(uint32_t)WARMCELL_ATTACHMENT_NONE;
     assembly->attachment = networks ? networks & -networks : WARMCELL_ATTACHMENT_NONE;
     return 0;
+}
+
+/* A plugin that no file has named has no line. */
+static int locate(const struct config *config, const struct pool_config *pool,
+                  const struct plugin_config *choice, struct error *err)
+{
+    const struct warmcell_plugin *plugin = &choice->plugin->descriptor;
+    error_prefix(err, "%s \"%s\"", plugin_kind_name(plugin->kind), plugin->name);
+    return choice->line ? error_wrap(err, "%s:%u: pool \"%s\"", config->file, choice->line, pool->name)
+                        : error_result(err);
 }
 
 int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
@@ -103,10 +154,40 @@ int assembly_open(struct assembly *assembly, const struct config *config, const 
     for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
         const struct plugin *plugin = steps[i].choice->plugin;
         if (plugin && steps[i].open(assembly, &setup, err) < 0)
-            return error_wrap(err, "%s:%u: pool \"%s\": %s \"%s\"", config->file, steps[i].choice->line,
-                              pool->name, plugin_kind_name(plugin->descriptor.kind), plugin->descriptor.name);
+            return locate(config, pool, steps[i].choice, err);
     }
     return 0;
+}
+
+int assembly_start_policy(const struct assembly *assembly, const struct config *config, bool is_private,
+                          struct error *err)
+{
+    const struct instance *policy = assembly->policy;
+    if (!policy || !policy->plugin->calls.policy.start)
+        return 0;
+    autofree char *plugins = install_path("plugins");
+    struct address_text address = address_format(&config->remote.address);
+    const struct warmcell_policy_setup setup = {.size = sizeof setup,
+                                                .flags = is_private ? WARMCELL_POLICY_PRIVATE : 0,
+                                                .plugin_dir = plugins,
+                                                .public_address =
+                                                    config->remote.listen ? address.text : NULL};
+    struct warmcell_message failure = {""};
+    int32_t status = policy->plugin->calls.policy.start(policy->self, &setup, &failure);
+    if (status == 0)
+        return 0;
+    abi_failure(status, &failure, err);
+    return locate(config, assembly->config, &assembly->config->policy, err);
+}
+
+int assembly_retire_policy(const struct assembly *assembly, struct error *err)
+{
+    const struct instance *policy = assembly->policy;
+    if (!policy || !policy->plugin->calls.policy.retire)
+        return 0;
+    struct warmcell_message failure = {""};
+    int32_t status = policy->plugin->calls.policy.retire(policy->self, &failure);
+    return status == 0 ? 0 : abi_failure(status, &failure, err);
 }
 
 void assembly_close(struct assembly *assembly)

@@ -12,6 +12,7 @@ struct assembly {
     struct warmcell_sandbox_settings settings;
     struct warmcell_allocator_info info;
     uint32_t attachment;
+    uint32_t rule_kinds; /* that the policy enforces */
     char *guest_path;
     struct strv guest_args;
 };
@@ -20,6 +21,13 @@ struct assembly {
 int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
                   uv_loop_t *loop, struct instance_events events, struct error *err);
 void assembly_close(struct assembly *assembly);
+
+/* The policy's start() and retire(), where it has them. */
+int assembly_start_policy(const struct assembly *assembly, const struct config *config, bool is_private,
+                          struct error *err);
+int assembly_retire_policy(const struct assembly *assembly, struct error *err);
+/* Whether a claim may have this rule. An error names the rule and the reason. */
+int assembly_grants(const struct assembly *assembly, const struct warmcell_rule *rule, struct error *err);
 
 struct pool_limits assembly_limits(const struct assembly *assembly);
 const char *assembly_isolation(const struct assembly *assembly);

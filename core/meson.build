@@ -1,6 +1,10 @@
 # The core itself names no plugin.
-default_plugins = ['-DWARMCELL_DEFAULT_ALLOCATOR="gvisor"', '-DWARMCELL_DEFAULT_ESTIMATOR="heuristic"']
-core_dependencies = [abi, base, libm, libuv, dependency('libconfig'), dependency('dl')]
+default_plugins = [
+  '-DWARMCELL_DEFAULT_ALLOCATOR="gvisor"',
+  '-DWARMCELL_DEFAULT_ESTIMATOR="heuristic"',
+  '-DWARMCELL_DEFAULT_POLICY="nftables"',
+]
+core_dependencies = [abi, base, rules, libm, libuv, dependency('libconfig'), dependency('dl')]
 
 core_library = static_library(
   'core',
@@ -8,7 +12,9 @@ core_library = static_library(
     'assembly.c',
     'install.c',
     'config/config.c',
+    'config/egress.c',
     'config/group.c',
+    'config/listen.c',
     'config/sandbox.c',
     'config/source.c',
     'engine/claims.c',

@@ -57,10 +57,12 @@ static int start_servers(struct guest *guest, struct rpc_loop *rpc, struct error
     if (fuse_arm(&guest->fuse, guest->settings->id, bootstrap, &guest->loop, rpc, err) < 0)
         return error_result(err);
 
+    autofree char *port = guest->settings->port ? xformat("[::]:%u", (unsigned)guest->settings->port) : NULL;
     const struct rpc_server_setup setup = {.routes = routes,
                                            .context = guest,
                                            .largest_request = LARGEST_REQUEST,
                                            .listen = data,
+                                           .also_listen = port,
                                            .identity = &guest->fuse.identity,
                                            .admits = admits};
     return rpc_server_start(rpc, &setup, err) ? 0 : error_result(err);

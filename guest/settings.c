@@ -49,6 +49,8 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         {"--backlog", .number = &settings->backlog},
         {"--id", .text = &settings->id},
         {"--socket-dir", .text = &settings->socket_dir},
+        {"--port", .number = &settings->port},
+        {"--resolver", .list = &settings->resolvers},
         {"--lifeline", .toggle = &settings->lifeline},
         {"--commands-die-first", .toggle = &settings->commands_die_first},
         {"--no-lgetxattr", .toggle = &settings->no_lgetxattr},

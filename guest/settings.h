@@ -24,6 +24,8 @@ struct settings {
     /* From the allocator. */
     const char *id;
     const char *socket_dir;
+    uint64_t port; /* where it serves over TCP too; 0 for nowhere */
+    struct strv resolvers;
     bool lifeline;
     bool commands_die_first;
     bool no_lgetxattr;

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "manager/internal.h"
+#include "manager/network.h"
 
 enum {
     LONGEST_KEY_PART = 256,
@@ -14,6 +15,12 @@ enum {
 static bool is_key_part(const char *text)
 {
     return text[0] && strlen(text) <= LONGEST_KEY_PART && text_is_printable(text);
+}
+
+static bool is_host(const char *text)
+{
+    const char *const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.:[]";
+    return strlen(text) <= LONGEST_NAME + 1 && !text[strspn(text, allowed)];
 }
 
 /* The certificate is left for the guest to parse, so that no copy of it is made here. */
@@ -28,14 +35,9 @@ static const char *malformed(const PROTO(ClaimRequest) * request)
         return "each part of a key must be 1 to 256 bytes of printable text";
     if (request->wait_us < 0 || request->wait_us > MAX_LEASE)
         return "the wait must be from 0 to 365 days";
+    if (request->manager_host[0] && !is_host(request->manager_host))
+        return "manager_host must be a name or an address, with brackets around IPv6";
     return NULL;
-}
-
-static void refuse_rules(struct rpc_call *call, const struct pool_config *pool, const char *rule)
-{
-    rpc_call_fail(call, RPC_FAILED_PRECONDITION, "cannot allow \"%.300s\": %s", rule,
-                  pool->policy.plugin ? "this version of warmcell takes no allow rules"
-                                      : "the pool has no network policy, so its sandboxes have no network");
 }
 
 static void refuse(struct lease *lease, enum outcome outcome)
@@ -110,7 +112,9 @@ void claim_granted(struct claim *claim)
     PROTO(ClaimResponse) response = PROTO_INIT(CLAIM_RESPONSE);
     response.lease = lease_describe(lease, &described);
     response.lease_token = lease->token;
-    response.endpoint = sandbox->data_endpoint;
+    autofree char *forwarded =
+        lease->public_host ? xformat("%s:%u", lease->public_host, sandbox->network->view.public_port) : NULL;
+    response.endpoint = forwarded ? forwarded : sandbox->data_endpoint;
     response.sandbox_certificate = fuse->sandbox_certificate;
     response.ttl_us = claim->ttl;
     lease->client_certificate = NULL;
@@ -131,9 +135,18 @@ static void name_claim(struct lease *lease, const PROTO(ClaimRequest) * request)
     lease->claim.key = xformat("%s\n%s\n%s", lease->owner, lease->agent, lease->key_id);
 }
 
+static char *public_host(const struct config *config, const PROTO(ClaimRequest) * request)
+{
+    return xstrdup(request->manager_host[0] ? request->manager_host
+                                            : address_format_host(&config->remote.address).text);
+}
+
 static void submit(struct rpc_call *call, const PROTO(ClaimRequest) * request, const struct caller *caller,
                    struct managed_pool *pool, int64_t ttl)
 {
+    autorules struct rules rules = {0};
+    if (!allow_read(call, pool, request->allow, request->n_allow, &rules))
+        return;
     int64_t now = manager_now(caller->manager);
     struct lease *lease = xmalloc(sizeof *lease);
     *lease = (struct lease){
@@ -147,6 +160,9 @@ static void submit(struct rpc_call *call, const PROTO(ClaimRequest) * request, c
         .client_certificate = request->client_certificate,
         .wait = request->wait_us,
     };
+    allow_set(lease, &rules);
+    if (caller->is_remote && pool->assembly.attachment == WARMCELL_ATTACHMENT_VETH)
+        lease->public_host = public_host(caller->manager->config, request);
     name_claim(lease, request);
     record_arrival(lease, pool, now);
     rpc_call_listen(call, &(struct rpc_call_events){.cancelled = withdraw}, lease);
@@ -167,8 +183,12 @@ void serve_claim(struct rpc_call *call, const void *message, void *context)
         rpc_call_fail(call, RPC_NOT_FOUND, "%s", err.text);
     else if (malformed(request))
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "%s", malformed(request));
-    else if (request->n_allow)
-        refuse_rules(call, &config->pools[index], request->allow[0]);
+    else if (caller->is_remote &&
+             caller->manager->pools[index].assembly.attachment == WARMCELL_ATTACHMENT_NONE)
+        rpc_call_fail(
+            call, RPC_FAILED_PRECONDITION,
+            "pool \"%s\" has no network policy, so its sandboxes cannot be reached from another host",
+            config->pools[index].name);
     else if (lease_check_ttl(call, &caller->manager->pools[index], &ttl))
         submit(call, request, caller, &caller->manager->pools[index], ttl);
 }

@@ -16,7 +16,8 @@ struct manager {
     struct rpc_loop *rpc;
     struct mailbox mailbox;
     struct recorder *recorder; /* may be NULL */
-    struct listener *listener;
+    struct listener *listener; /* either may be NULL */
+    struct rpc_server *remote;
 
     struct engine engine;
     int64_t time_zero; /* on the monotonic clock */
@@ -37,6 +38,7 @@ struct managed_pool {
     struct operation *opening;
     warmcell_handle retry;
     struct strv orphans;
+    bool policy_started;
     bool swept;
     bool reconciled;
 };
@@ -61,11 +63,20 @@ static inline struct managed_pool *managed(struct pool *pool)
 /* Who is on the other end of a connection. It is the context of every call of the control API. */
 struct caller {
     struct manager *manager;
-    char name[32]; /* "uid:N" */
+    char name[80]; /* "uid:N", or "name:" and the name in its certificate */
     bool is_operator;
+    bool is_remote; /* on another host, so a unix socket is of no use to it; known only in a claim */
 };
 
+enum {
+    LARGEST_CONTROL_REQUEST = 1 << 20
+};
+
+/* remote.c */
+struct rpc_server *remote_open(struct manager *manager, struct error *err);
+
 /* listener.c */
+extern const struct rpc_route control_routes[];
 struct listener *listener_open(struct manager *manager, struct error *err);
 /* Takes no new connection or call. */
 void listener_drain(struct listener *listener);
@@ -75,6 +86,7 @@ void listener_close(struct listener *listener);
 /* pools.c */
 int pool_prepare(struct managed_pool *pool, struct manager *manager, const struct pool_config *config,
                  struct error *err);
+int pool_start_policy(struct managed_pool *pool, struct error *err);
 /* Sweeps, reconciles the policy, then opens the pool. */
 void pool_begin(struct managed_pool *pool);
 void pool_halt(struct managed_pool *pool);
@@ -113,6 +125,9 @@ static inline struct managed_sandbox *managed_sandbox(struct sandbox *sandbox)
 
 struct sandbox *sandbox_provision(struct pool *pool);
 void sandbox_bind(struct sandbox *sandbox, struct claim *claim);
+/* Gives the policy the pool's `always` and `rules`. `*slot` holds the operation. */
+void sandbox_apply(struct managed_sandbox *self, const struct rules *rules, struct operation **slot,
+                   const struct operation_handler *handler, void *context);
 void sandbox_tear_down(struct sandbox *sandbox);
 void sandbox_sweep(struct managed_pool *pool, const char *id);
 void sandbox_lost(void *pool, const char *id, uint32_t reason, const char *message);
@@ -125,11 +140,14 @@ struct lease {
     char *agent; /* the key, or NULL */
     char *key_id;
     struct claim_record record;
+    struct rules rules; /* without the pool's `always` */
+    struct strv rule_texts;
 
     /* Until the reply. The client's certificate is in the call's request, and nowhere else. */
     struct rpc_call *call;
     const char *client_certificate;
     int64_t wait;
+    char *public_host; /* for a client on another host, else NULL */
 
     /* From then on. */
     char id[SANDBOX_ID_LENGTH + 1];
@@ -139,6 +157,8 @@ struct lease {
     char *end_message;
     bool gone;
     LIST_HEAD(, waiter) waiters;
+    struct change *changes; /* of its rules, in order; the first is with the policy */
+    LIST_HEAD(, inquiry) inquiries;
     TAILQ_ENTRY(lease) link;
 };
 
@@ -163,6 +183,13 @@ struct lease_message {
 PROTO(Lease) * lease_describe(const struct lease *lease, struct lease_message *message);
 /* 0 becomes the pool's lease. False after it has failed the call. */
 bool lease_check_ttl(struct rpc_call *call, const struct managed_pool *pool, int64_t *ttl);
+/* Both return NULL after they have failed the call. */
+struct lease *lease_find(struct rpc_call *call, const struct caller *caller, const char *id,
+                         const char *token);
+struct lease *lease_find_in_force(struct rpc_call *call, const struct caller *caller, const char *id,
+                                  const char *token);
+/* Fails a call about a lease that has ended, with the reason. */
+void lease_refuse_ended(struct rpc_call *call, const struct lease *lease);
 void lease_begin(struct lease *lease, const char *id);
 /* Gives the reason for an end that is about to be reported as OUTCOME_LOST. */
 void lease_note_loss(struct lease *lease, uint32_t reason, const char *message);
@@ -173,6 +200,20 @@ void leases_clear(struct manager *manager);
 void serve_renew(struct rpc_call *call, const void *request, void *caller);
 void serve_release(struct rpc_call *call, const void *request, void *caller);
 void serve_get_lease(struct rpc_call *call, const void *request, void *caller);
+
+/* allow.c */
+/* Parses rules, and checks that the pool grants them. False after it has failed the call. */
+bool allow_read(struct rpc_call *call, const struct managed_pool *pool, char **texts, size_t count,
+                struct rules *rules);
+/* Takes the rules. */
+void allow_set(struct lease *lease, struct rules *rules);
+/* Fails the calls that wait, since the lease has ended. */
+void allow_abandon(struct lease *lease);
+void serve_allow(struct rpc_call *call, const void *request, void *caller);
+
+/* denied.c */
+void denied_abandon(struct lease *lease);
+void serve_denied(struct rpc_call *call, const void *request, void *caller);
 
 /* reports.c */
 void serve_list(struct rpc_call *call, const void *request, void *caller);

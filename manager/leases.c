@@ -34,6 +34,8 @@ PROTO(Lease) * lease_describe(const struct lease *lease, struct lease_message *m
     described->expires_at_us = manager_utc(lease->manager, lease->claim.expires_at);
     described->end_reason = (char *)lease->end_reason;
     described->end_message = lease->end_message;
+    described->n_allow = lease->rule_texts.count;
+    described->allow = lease->rule_texts.items;
     return described;
 }
 
@@ -124,6 +126,9 @@ void lease_end(struct lease *lease, enum outcome outcome)
            lease->id, lease->owner, lease->end_message);
     TAILQ_REMOVE(&lease->manager->in_force, lease, link);
     answer_waiters(lease);
+    allow_abandon(lease);
+    denied_abandon(lease);
+    rules_clear(&lease->rules);
 }
 
 void lease_free(struct lease *lease)
@@ -134,6 +139,9 @@ void lease_free(struct lease *lease)
     free(lease->agent);
     free(lease->key_id);
     free(lease->end_message);
+    free(lease->public_host);
+    rules_clear(&lease->rules);
+    strv_clear(&lease->rule_texts);
     free(lease);
 }
 
@@ -163,9 +171,8 @@ void leases_clear(struct manager *manager)
     forget_all_but(manager, 0);
 }
 
-/* NULL after it has failed the call. */
-static struct lease *find(struct rpc_call *call, const struct caller *caller, const char *id,
-                          const char *token)
+struct lease *lease_find(struct rpc_call *call, const struct caller *caller, const char *id,
+                         const char *token)
 {
     char *found = tree_find(&caller->manager->leases, id, by_text);
     struct lease *lease = found ? CONTAINER_OF(found, struct lease, id) : NULL;
@@ -180,17 +187,27 @@ static struct lease *find(struct rpc_call *call, const struct caller *caller, co
     return NULL;
 }
 
+void lease_refuse_ended(struct rpc_call *call, const struct lease *lease)
+{
+    rpc_call_fail(call, RPC_NOT_FOUND, "sandbox %s has ended: %s", lease->id, lease->end_message);
+}
+
+struct lease *lease_find_in_force(struct rpc_call *call, const struct caller *caller, const char *id,
+                                  const char *token)
+{
+    struct lease *lease = lease_find(call, caller, id, token);
+    if (lease && lease->end_reason)
+        lease_refuse_ended(call, TAKE(lease));
+    return lease;
+}
+
 void serve_renew(struct rpc_call *call, const void *message, void *caller)
 {
     const PROTO(RenewRequest) *request = message;
-    struct lease *lease = find(call, caller, request->id, request->lease_token);
+    struct lease *lease = lease_find_in_force(call, caller, request->id, request->lease_token);
     int64_t ttl = request->ttl_us;
     if (!lease || !lease_check_ttl(call, managed(lease->claim.pool), &ttl))
         return;
-    if (lease->end_reason) {
-        rpc_call_fail(call, RPC_NOT_FOUND, "sandbox %s has ended: %s", lease->id, lease->end_message);
-        return;
-    }
     engine_renew(&lease->claim, ttl, request->never_shorten, manager_now(lease->manager));
     struct lease_message described;
     PROTO(RenewResponse) response = PROTO_INIT(RENEW_RESPONSE);
@@ -201,7 +218,7 @@ void serve_renew(struct rpc_call *call, const void *message, void *caller)
 void serve_release(struct rpc_call *call, const void *message, void *caller)
 {
     const PROTO(ReleaseRequest) *request = message;
-    struct lease *lease = find(call, caller, request->id, request->lease_token);
+    struct lease *lease = lease_find(call, caller, request->id, request->lease_token);
     if (!lease)
         return;
     if (!lease->end_reason)
@@ -215,7 +232,7 @@ void serve_release(struct rpc_call *call, const void *message, void *caller)
 void serve_get_lease(struct rpc_call *call, const void *message, void *caller)
 {
     const PROTO(GetLeaseRequest) *request = message;
-    struct lease *lease = find(call, caller, request->id, request->lease_token);
+    struct lease *lease = lease_find(call, caller, request->id, request->lease_token);
     if (lease && request->wait_until_ended && !lease->end_reason)
         answer_later(call, lease, false);
     else if (lease)

@@ -18,18 +18,13 @@
 #define CLIENT_GROUP "warmcell"
 
 enum {
-    LARGEST_REQUEST = 1 << 20,
-    ACCEPT_PAUSE_MS = 100,
+    ACCEPT_PAUSE_MS = 100
 };
 
-static const struct rpc_route routes[] = {
-    {&RPC_CLAIM, serve_claim},
-    {&RPC_RENEW, serve_renew},
-    {&RPC_RELEASE, serve_release},
-    {&RPC_GET_LEASE, serve_get_lease},
-    {&RPC_LIST, serve_list},
-    {&RPC_STATUS, serve_status},
-    {0},
+const struct rpc_route control_routes[] = {
+    {&RPC_CLAIM, serve_claim},         {&RPC_RENEW, serve_renew},   {&RPC_RELEASE, serve_release},
+    {&RPC_GET_LEASE, serve_get_lease}, {&RPC_ALLOW, serve_allow},   {&RPC_DENIED, serve_denied},
+    {&RPC_LIST, serve_list},           {&RPC_STATUS, serve_status}, {0},
 };
 
 struct user {
@@ -59,7 +54,7 @@ static struct rpc_server *server_for(struct listener *listener, uid_t uid)
         .caller = {.manager = listener->manager, .is_operator = uid == 0 || uid == geteuid()}, .uid = uid};
     snprintf(user->caller.name, sizeof user->caller.name, "uid:%u", uid);
     const struct rpc_server_setup setup = {
-        .routes = routes, .context = &user->caller, .largest_request = LARGEST_REQUEST};
+        .routes = control_routes, .context = &user->caller, .largest_request = LARGEST_CONTROL_REQUEST};
     struct error unused; /* only listening can fail */
     user->server = rpc_server_start(listener->manager->rpc, &setup, &unused);
     LIST_INSERT_HEAD(&listener->users, user, link);

@@ -48,6 +48,8 @@ static void begin_stopping(struct daemon *daemon)
         return;
     daemon->stopping_since = clock_now();
     listener_drain(manager->listener);
+    if (manager->remote)
+        rpc_server_drain(manager->remote);
     engine_stop(&manager->engine, manager_now(manager));
     for (size_t i = 0; i < manager->config->pool_count; i++)
         pool_halt(&manager->pools[i]);
@@ -198,6 +200,15 @@ static int read_identity(struct config *config, struct error *err)
     return replace_file(path, config->manager_id, sizeof config->manager_id - 1, 0600, err);
 }
 
+static int open_listeners(struct manager *manager, struct error *err)
+{
+    if (manager->config->socket_path && !(manager->listener = listener_open(manager, err)))
+        return error_result(err);
+    if (manager->config->remote.listen && !(manager->remote = remote_open(manager, err)))
+        return error_result(err);
+    return 0;
+}
+
 static int start(struct daemon *daemon, struct config *config, struct error *err)
 {
     struct manager *manager = &daemon->manager;
@@ -213,7 +224,10 @@ static int start(struct daemon *daemon, struct config *config, struct error *err
     if (!manager->rpc)
         return error_result(err);
     start_handles(daemon);
-    if (!manager->options->only_sweep && !(manager->listener = listener_open(manager, err)))
+    for (size_t i = 0; i < config->pool_count; i++)
+        if (pool_start_policy(&manager->pools[i], err) < 0)
+            return error_result(err);
+    if (!manager->options->only_sweep && open_listeners(manager, err) < 0)
         return error_result(err);
     for (size_t i = 0; i < config->pool_count; i++)
         pool_begin(&manager->pools[i]);
@@ -238,6 +252,8 @@ static void clear(struct daemon *daemon)
 {
     struct manager *manager = &daemon->manager;
     listener_close(manager->listener);
+    if (manager->remote)
+        rpc_server_stop(manager->remote);
     for (size_t i = 0; i < manager->config->pool_count; i++)
         pool_clear(&manager->pools[i]);
     recorder_close(manager);
@@ -285,6 +301,9 @@ int manager_run(struct config *config, const struct manager_options *options, st
 int manager_check(const struct config *config, void (*visit)(const struct assembly *assembly, void *context),
                   void *context, struct error *err)
 {
+    autotls struct tls_files files = {0};
+    if (config->remote.listen && tls_files_read(&files, config->remote.tls_dir, TLS_SERVER, err) < 0)
+        return error_wrap(err, "%s: tls", config->file);
     uv_loop_t loop;
     if (uv_loop_init(&loop) < 0)
         return error_set(err, EMFILE, "cannot make an event loop");

@@ -1,7 +1,9 @@
 manager_library = static_library(
   'manager',
   files(
+    'allow.c',
     'claims.c',
+    'denied.c',
     'estimator.c',
     'leases.c',
     'listener.c',
@@ -10,6 +12,7 @@ manager_library = static_library(
     'pools.c',
     'private.c',
     'record.c',
+    'remote.c',
     'reports.c',
     'sandboxes.c',
   ),

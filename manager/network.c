@@ -16,8 +16,6 @@ struct network *network_copy(const void *from_plugin)
     view->size = sizeof *view;
     if (view->namespace_path)
         view->namespace_path = network->namespace_path = xstrdup(view->namespace_path);
-    if (view->public_endpoint)
-        view->public_endpoint = network->public_endpoint = xstrdup(view->public_endpoint);
     view->addresses = copy_list(&network->addresses, view->addresses);
     view->resolvers = copy_list(&network->resolvers, view->resolvers);
     view->labels = copy_list(&network->labels, view->labels);
@@ -32,6 +30,5 @@ void network_free(struct network *network)
     strv_clear(&network->resolvers);
     strv_clear(&network->labels);
     free(network->namespace_path);
-    free(network->public_endpoint);
     free(network);
 }

@@ -8,7 +8,6 @@
 struct network {
     struct warmcell_network view; /* it points into the rest */
     char *namespace_path;
-    char *public_endpoint;
     struct strv addresses;
     struct strv resolvers;
     struct strv labels;

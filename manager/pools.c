@@ -48,6 +48,15 @@ int pool_prepare(struct managed_pool *pool, struct manager *manager, const struc
     return 0;
 }
 
+int pool_start_policy(struct managed_pool *pool, struct error *err)
+{
+    const struct manager *manager = pool->manager;
+    pool->policy_started = true;
+    if (manager->options->only_sweep)
+        return 0;
+    return assembly_start_policy(&pool->assembly, manager->config, manager->options->is_private, err);
+}
+
 static void begin_again(void *context)
 {
     pool_begin(context);
@@ -79,7 +88,7 @@ static void reconcile(struct managed_pool *pool)
 {
     static const struct operation_handler handler = {.done = reconciled};
     struct instance *policy = pool->assembly.policy;
-    if (!policy || !policy->plugin->calls.policy.reconcile) {
+    if (!policy || !policy->plugin->calls.policy.reconcile || pool->manager->options->only_sweep) {
         reconciled(pool, NULL);
         return;
     }
@@ -144,6 +153,10 @@ bool pool_is_quiet(const struct managed_pool *pool)
 
 void pool_clear(struct managed_pool *pool)
 {
+    struct error err;
+    if (pool->policy_started && assembly_retire_policy(&pool->assembly, &err) < 0)
+        log_warning("pool \"%s\": its policy left something behind: %s", pool->assembly.config->name,
+                    err.text);
     estimator_stop(pool->estimator);
     assembly_close(&pool->assembly);
     strv_clear(&pool->orphans);

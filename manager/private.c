@@ -1,6 +1,7 @@
 #include "manager/private.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,6 +19,8 @@
 #include "manager/manager.h"
 
 #define FOLDER_PREFIX "warmcell-private-"
+/* In such a folder: the path of the pool's policy, for the manager that sweeps it up. */
+#define POLICY_FILE "policy"
 
 /* A private manager locks its folder for as long as it lives. Returns the lock, or -1. */
 static int lock_folder(const char *path)
@@ -37,6 +40,29 @@ static void move_into(struct config *config, const char *folder)
     config->socket_path = path_join(folder, MANAGER_SOCKET_NAME);
 }
 
+static int record_policy(const struct config *config, struct error *err)
+{
+    const struct plugin *policy = config->pools[0].policy.plugin;
+    autofree char *path = path_join(config->state_dir, POLICY_FILE);
+    return policy ? replace_file(path, policy->path, strlen(policy->path), 0600, err) : 0;
+}
+
+/* Only the policy that made a network can remove it. If its file has gone, one of that name does. */
+static int take_recorded_policy(struct config *config, struct error *err)
+{
+    autofree char *path = path_join(config->state_dir, POLICY_FILE);
+    autofree char *recorded = read_file(path, PATH_MAX, NULL);
+    const struct plugin *ours = config->pools[0].policy.plugin;
+    egress_config_clear(&config->pools[0].egress);
+    if (recorded && ours && strcmp(recorded, ours->path) == 0)
+        return 0;
+    if (!recorded || access(recorded, F_OK) == 0)
+        return config_set_policy(config, recorded, err);
+    autofree char *file = path_last_name(recorded);
+    file[strcspn(file, ".")] = '\0';
+    return config_set_policy(config, file, err);
+}
+
 /* Our own allocator is asked to remove what it finds there, under the pool names that were used. What it does
  * not know stays, as the record for an allocator that does. */
 static int sweep_folder(struct config *config, const char *folder, struct error *err)
@@ -45,6 +71,8 @@ static int sweep_folder(struct config *config, const char *folder, struct error 
     autostrv struct strv pools = {0};
     list_folder(AT_FDCWD, run, &pools);
     move_into(config, folder);
+    if (take_recorded_policy(config, err) < 0)
+        return error_result(err);
     for (size_t i = 0; i < pools.count; i++) {
         config->pools[0].name = pools.items[i];
         autofree char *pool = path_join(run, pools.items[i]);
@@ -118,7 +146,7 @@ static int serve(struct config *config, struct child *child, struct error *err)
     move_into(config, folder);
     const struct manager_options options = {
         .is_private = true, .lifeline = child->socket, .started = report_start, .context = child};
-    int result = manager_run(config, &options, err);
+    int result = record_policy(config, err) < 0 ? error_result(err) : manager_run(config, &options, err);
     struct error removal;
     if (result != -EBUSY && remove_tree(folder, &removal) < 0)
         log_warning("%s", removal.text);

@@ -14,6 +14,7 @@
 #include "manager/internal.h"
 #include "manager/network.h"
 
+#define APPLY_TIMEOUT (10 * SECOND)
 #define DESTROY_TIMEOUT (2 * MINUTE)
 #define DESTROY_RETRY (2 * SECOND)
 
@@ -116,6 +117,9 @@ static int capture_network(void *context, const void *result, struct error *err)
     self->network = result ? network_copy(result) : NULL;
     if (!self->network || self->network->view.attachment != self->pool->assembly.attachment)
         return error_set(err, EPROTO, "attach gave no network of the kind that was asked for");
+    if (self->pool->manager->config->remote.listen &&
+        self->network->view.attachment == WARMCELL_ATTACHMENT_VETH && !self->network->view.public_port)
+        return error_set(err, EPROTO, "attach gave no port for clients on other hosts");
     return 0;
 }
 
@@ -171,6 +175,18 @@ static void fuse_blown(void *context, void *response, const struct rpc_status *s
         finish_binding(self);
 }
 
+void sandbox_apply(struct managed_sandbox *self, const struct rules *rules, struct operation **slot,
+                   const struct operation_handler *handler, void *context)
+{
+    struct instance *policy = self->pool->assembly.policy;
+    autorules struct rules all = {0};
+    rules_extend(&all, rules_items(&self->pool->assembly.config->egress.always));
+    rules_extend(&all, rules_items(rules));
+    warmcell_op op = operation_begin(slot, policy, "apply", APPLY_TIMEOUT, handler, context);
+    operation_called(*slot,
+                     policy->plugin->calls.policy.apply(policy->self, op, self->id, rules_items(&all)));
+}
+
 void sandbox_bind(struct sandbox *sandbox, struct claim *claim)
 {
     static const struct operation_handler handler = {.done = rules_applied};
@@ -182,13 +198,8 @@ void sandbox_bind(struct sandbox *sandbox, struct claim *claim)
     rpc_request_start(&self->request, self->pool->manager->rpc, self->bootstrap, &RPC_INITIALIZE_TLS,
                       &request, fuse_blown, self);
 
-    struct instance *policy = self->pool->assembly.policy;
-    if (!policy)
-        return;
-    warmcell_op op = operation_begin(&self->operation, policy, "apply", NEVER, &handler, self);
-    operation_called(self->operation,
-                     policy->plugin->calls.policy.apply(policy->self, op, self->id,
-                                                        (const struct warmcell_rule *const[]){NULL}));
+    if (self->pool->assembly.policy)
+        sandbox_apply(self, &lease_of(claim)->rules, &self->operation, &handler, self);
 }
 
 static void destroy(void *context);

@@ -1,5 +1,6 @@
 #include "rpc/call.h"
 
+#include <grpc/support/alloc.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -167,6 +168,35 @@ void rpc_call_listen(struct rpc_call *call, const struct rpc_call_events *events
 {
     call->events = *events;
     call->context = context;
+}
+
+const struct rpc_method *rpc_call_method(const struct rpc_call *call)
+{
+    return call->method;
+}
+
+char *rpc_call_peer_name(const struct rpc_call *call)
+{
+    grpc_auth_context *context = grpc_call_auth_context(call->grpc);
+    grpc_auth_property_iterator names =
+        grpc_auth_context_find_properties_by_name(context, GRPC_X509_CN_PROPERTY_NAME);
+    const grpc_auth_property *name = grpc_auth_property_iterator_next(&names);
+    char *result = name ? rpc_text((ProtobufCBinaryData){name->value_length, (uint8_t *)name->value}) : NULL;
+    grpc_auth_context_release(context);
+    return result;
+}
+
+/* libgrpc writes "ipv4:192.0.2.1:5", or "ipv6:%5B::1%5D:5". */
+char *rpc_call_peer_address(const struct rpc_call *call)
+{
+    char *peer = grpc_call_get_peer(call->grpc);
+    const char *four = text_after(peer, "ipv4:");
+    const char *six = text_after(peer, "ipv6:%5B");
+    char *result = four ? xstrdup(four) : NULL;
+    if (six)
+        result = xformat("[%.*s]%s", (int)strcspn(six, "%"), six, strrchr(six, ':'));
+    gpr_free(peer);
+    return result;
 }
 
 static void was_closed(struct rpc_tag *tag, bool succeeded)

@@ -24,6 +24,12 @@ void rpc_call_receive(struct rpc_call *call);
 /* Copies a response into the queue, and returns how many have yet to leave. */
 size_t rpc_call_send(struct rpc_call *call, const void *response);
 
+const struct rpc_method *rpc_call_method(const struct rpc_call *call);
+/* The common name in the client's certificate, or NULL. The caller frees it. */
+char *rpc_call_peer_name(const struct rpc_call *call);
+/* The client's ADDRESS:PORT, or NULL when it is not on TCP. The caller frees it. */
+char *rpc_call_peer_address(const struct rpc_call *call);
+
 /* Both finish the call, after what is in the queue. */
 void rpc_call_reply(struct rpc_call *call, const void *last_response);
 PRINTF(3, 4) void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...);

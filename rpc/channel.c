@@ -9,7 +9,9 @@
 #include "rpc/internal.h"
 
 enum {
-    LARGEST_FROM_GUEST = 8 << 20
+    LARGEST_FROM_GUEST = 8 << 20,
+    PING_PERIOD_MS = 3000,
+    PING_PATIENCE_MS = 60000,
 };
 
 static struct rpc_arguments client_arguments(int largest_response)
@@ -62,6 +64,29 @@ static int differs_from_pin(const char *name, const char *certificate, void *pin
     return !certificate_fingerprint(certificate, &seen) || memcmp(&seen, pin, sizeof seen) != 0;
 }
 
+static struct rpc_channel *secure_channel(const char *uri, const char *server_name, const char *root,
+                                          const struct identity *identity,
+                                          const grpc_ssl_verify_peer_options *verify,
+                                          struct rpc_arguments *arguments)
+{
+    rpc_add_string(arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, server_name);
+    rpc_add_string(arguments, GRPC_ARG_DEFAULT_AUTHORITY, server_name);
+    if (!unix_target_path(uri)) { /* a sandbox that is killed closes no TCP connection, so a call must ask */
+        rpc_add_integer(arguments, GRPC_ARG_KEEPALIVE_TIME_MS, PING_PERIOD_MS);
+        rpc_add_integer(arguments, GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_PATIENCE_MS);
+        rpc_add_integer(arguments, GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    }
+    grpc_ssl_pem_key_cert_pair pair = {.private_key = identity->private_key,
+                                       .cert_chain = identity->certificate};
+    grpc_channel_credentials *credentials = grpc_ssl_credentials_create_ex(root, &pair, verify, NULL);
+    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    channel->folder = -1;
+    channel->grpc =
+        grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments->count, arguments->items});
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
 struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
                                        const char *certificate, struct error *err)
 {
@@ -80,18 +105,18 @@ struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity
     autofree char *uri = name ? unix_uri(name) : xstrdup(target);
 
     struct rpc_arguments arguments = client_arguments(LARGEST_FROM_GUEST);
-    rpc_add_string(&arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, SANDBOX_SERVER_NAME);
-    rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, SANDBOX_SERVER_NAME);
-    grpc_ssl_pem_key_cert_pair pair = {.private_key = identity->private_key,
-                                       .cert_chain = identity->certificate};
     const grpc_ssl_verify_peer_options verify = {differs_from_pin, TAKE(pin), free};
-    grpc_channel_credentials *credentials = grpc_ssl_credentials_create_ex(certificate, &pair, &verify, NULL);
-    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    struct rpc_channel *channel =
+        secure_channel(uri, SANDBOX_SERVER_NAME, certificate, identity, &verify, &arguments);
     channel->folder = take_fd(&folder);
-    channel->grpc =
-        grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments.count, arguments.items});
-    grpc_channel_credentials_release(credentials);
     return channel;
+}
+
+struct rpc_channel *rpc_channel_tls(const char *target, const struct tls_files *tls, int largest_response)
+{
+    struct rpc_arguments arguments = client_arguments(largest_response);
+    autofree char *uri = xformat("dns:///%s", target);
+    return secure_channel(uri, MANAGER_SERVER_NAME, tls->authority, &tls->identity, NULL, &arguments);
 }
 
 void rpc_channel_free(struct rpc_channel *channel)

@@ -1,7 +1,7 @@
 /* A client's connection to one server. It may be used from any thread. */
 #pragma once
 
-#include "rpc/identity.h"
+#include "rpc/tls_files.h"
 
 struct rpc_channel;
 
@@ -11,5 +11,8 @@ struct rpc_channel *rpc_channel_unix(const char *path, int largest_response, str
 /* Mutual TLS, with the holder of `certificate` and nobody else. */
 struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
                                        const char *certificate, struct error *err);
+/* Mutual TLS with a manager at HOST:PORT. */
+NEVER_NULL struct rpc_channel *rpc_channel_tls(const char *target, const struct tls_files *tls,
+                                               int largest_response);
 /* Its calls must have been freed, or cancelled. Accepts NULL. */
 void rpc_channel_free(struct rpc_channel *channel);

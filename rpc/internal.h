@@ -15,7 +15,7 @@ void rpc_start_library(void);
 gpr_timespec rpc_deadline(int64_t timeout);
 
 struct rpc_arguments {
-    grpc_arg items[20];
+    grpc_arg items[24];
     size_t count;
 };
 

@@ -9,6 +9,7 @@ endforeach
 rpc_library = static_library(
   'rpc',
   files(
+    'authority.c',
     'call.c',
     'channel.c',
     'codec.c',
@@ -20,6 +21,8 @@ rpc_library = static_library(
     'runtime.c',
     'server.c',
     'stream.c',
+    'tls_files.c',
+    'x509.c',
   ),
   proto_sources,
   proto_headers,

@@ -10,6 +10,8 @@ const struct rpc_method RPC_CLAIM = METHOD(Manager, Claim, claim_, true);
 const struct rpc_method RPC_RENEW = METHOD(Manager, Renew, renew_, false);
 const struct rpc_method RPC_RELEASE = METHOD(Manager, Release, release_, false);
 const struct rpc_method RPC_GET_LEASE = METHOD(Manager, GetLease, get_lease_, false);
+const struct rpc_method RPC_ALLOW = METHOD(Manager, Allow, allow_, false);
+const struct rpc_method RPC_DENIED = METHOD(Manager, Denied, denied_, false);
 const struct rpc_method RPC_LIST = METHOD(Manager, List, list_, false);
 const struct rpc_method RPC_STATUS = METHOD(Manager, Status, status_, false);
 

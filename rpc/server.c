@@ -125,12 +125,25 @@ static grpc_server_credentials *pinning_credentials(const struct rpc_server_setu
     return grpc_tls_server_credentials_create(options);
 }
 
-static bool add_listener(struct rpc_server *server)
+static grpc_server_credentials *authority_credentials(const struct tls_files *tls)
 {
-    const struct rpc_server_setup *setup = &server->setup;
-    grpc_server_credentials *credentials =
-        setup->identity ? pinning_credentials(setup) : grpc_insecure_server_credentials_create();
-    bool listening = credentials && grpc_server_add_http2_port(server->grpc, setup->listen, credentials) > 0;
+    grpc_ssl_pem_key_cert_pair pair = {.private_key = tls->identity.private_key,
+                                       .cert_chain = tls->identity.certificate};
+    return grpc_ssl_server_credentials_create_ex(
+        tls->authority, &pair, 1, GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY, NULL);
+}
+
+static grpc_server_credentials *credentials_for(const struct rpc_server_setup *setup)
+{
+    if (setup->tls)
+        return authority_credentials(setup->tls);
+    return setup->identity ? pinning_credentials(setup) : grpc_insecure_server_credentials_create();
+}
+
+static bool add_listener(struct rpc_server *server, const char *target)
+{
+    grpc_server_credentials *credentials = credentials_for(&server->setup);
+    bool listening = credentials && grpc_server_add_http2_port(server->grpc, target, credentials) > 0;
     grpc_server_credentials_release(credentials);
     return listening;
 }
@@ -142,6 +155,8 @@ struct rpc_server *rpc_server_start(struct rpc_loop *loop, const struct rpc_serv
     rpc_add_integer(&arguments, GRPC_ARG_ALLOW_REUSEPORT,
                     0); /* on by default: another process could share the port */
     rpc_add_integer(&arguments, GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20000);
+    rpc_add_integer(&arguments, GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                    1000); /* see channel.c */
 
     size_t routes = 0;
     while (setup->routes[routes].method)
@@ -160,9 +175,12 @@ struct rpc_server *rpc_server_start(struct rpc_loop *loop, const struct rpc_serv
         server->acceptors[i].registration = grpc_server_register_method(
             server->grpc, setup->routes[i].method->path, NULL, GRPC_SRM_PAYLOAD_READ_INITIAL_BYTE_BUFFER, 0);
     }
-    if (setup->listen && !add_listener(server)) {
+    const char *const targets[] = {setup->listen, setup->also_listen};
+    for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
+        if (!targets[i] || add_listener(server, targets[i]))
+            continue;
         unreference(server);
-        error_fill(err, EADDRNOTAVAIL, "cannot listen on %s", setup->listen);
+        error_fill(err, EADDRNOTAVAIL, "cannot listen on %s", targets[i]);
         return NULL;
     }
 

@@ -4,6 +4,7 @@
 #include "rpc/call.h"
 #include "rpc/identity.h"
 #include "rpc/loop.h"
+#include "rpc/tls_files.h"
 
 struct rpc_server;
 
@@ -17,12 +18,15 @@ struct rpc_server_setup {
     const struct rpc_route *routes; /* ends with a NULL method, and outlives the server */
     void *context;
     int largest_request;
-    const char *listen; /* a gRPC target; NULL for a server that only adopts connections */
+    const char *listen;      /* a gRPC target; NULL for a server that only adopts connections */
+    const char *also_listen; /* a second one, or NULL */
 
     /* With an identity, `listen` speaks mutual TLS. A client that has proved that it holds the key of its
      * certificate is then put to `admits`, on any thread, before a byte of its HTTP/2 is read. */
     const struct identity *identity;
     bool (*admits)(void *context, const char *certificate);
+    /* In place of those two: mutual TLS with the clients that the files' CA has signed. */
+    const struct tls_files *tls;
 };
 
 struct rpc_server *rpc_server_start(struct rpc_loop *loop, const struct rpc_server_setup *setup,

@@ -19,7 +19,10 @@ struct warmcell_network {
     const char *const *addresses; /* the sandbox's own, each with its prefix length */
     const char *const *resolvers; /* for its resolv.conf */
     const char *const *labels;    /* KEY=VALUE pairs by which the policy selects it */
-    const char *public_endpoint;  /* HOST:PORT that leads from other hosts to the guest's data port */
+    /* The kernel forwards `public_port` of the manager's host to `guest_port` of the sandbox, where the guest
+     * must serve too. Both are 0 when there is no such way in. */
+    uint32_t public_port;
+    uint32_t guest_port;
 };
 
 #endif

@@ -36,7 +36,8 @@ struct warmcell_rule {
     uint16_t last_port;
 };
 
-/* A pool's `egress` group. Each list of rules, here and below, ends with NULL. */
+/* A pool's `egress` group. Each list of rules, here and below, ends with NULL. The core checks claims against
+ * `permit`. Of `private_ranges`, only the addresses count. */
 struct warmcell_egress {
     uint32_t size;
     uint32_t reserved;
@@ -53,10 +54,29 @@ struct warmcell_policy_info {
     uint32_t reserved;
 };
 
+enum {
+    /* The manager serves one process, beside any others on the host: take no fixed name or address. */
+    WARMCELL_POLICY_PRIVATE = 1
+};
+
+struct warmcell_policy_setup {
+    uint32_t size;
+    uint32_t flags;
+    const char *plugin_dir; /* where the installed plugins are, and any programs that come with them */
+    /* The numeric address, perhaps a wildcard, at which the manager serves other hosts; else NULL. */
+    const char *public_address;
+};
+
 struct warmcell_attach_spec {
     uint32_t size;
     uint32_t attachment; /* one that both this policy and the pool's allocator declared */
     const char *id;
+};
+
+enum {
+    WARMCELL_DENIED_NO_RULE = 0,
+    WARMCELL_DENIED_PRIVATE = 1,  /* an allowed name resolved to an address outside `private_ranges` */
+    WARMCELL_DENIED_FORBIDDEN = 2 /* no rule can allow it */
 };
 
 struct warmcell_denial {
@@ -65,6 +85,8 @@ struct warmcell_denial {
     uint16_t port;
     const char *host; /* a name or an address */
     uint64_t count;
+    uint32_t reason;
+    uint32_t reserved;
 };
 
 /* The result of denied(). */
@@ -95,8 +117,7 @@ struct warmcell_policy {
 
     /* [loop thread] Required. Replaces the sandbox's rules, which include `always`, and cuts the connections
      * that they no longer allow. Finishes, with no result, when they are in force. After a failure the core
-     * destroys the sandbox.
-     */
+     * destroys the sandbox. It never comes while another apply() for the id is unfinished. */
     int32_t (*apply)(void *self, warmcell_op op, const char *id, const struct warmcell_rule *const *rules);
 
     /* [loop thread] Optional. Finishes with a struct warmcell_denials. */
@@ -110,6 +131,16 @@ struct warmcell_policy {
     /* [loop thread] Optional. Fails for a rule of a declared kind that the policy still cannot enforce, so
      * that the claim is refused before it costs a sandbox. */
     int32_t (*accepts)(void *self, const struct warmcell_rule *rule, struct warmcell_message *failure);
+
+    /* [loop thread] Optional. Called once, before the manager listens and before reconcile(); never by
+     * `warmcell check`. It may block briefly, and try things on the host. A failure stops the manager, so
+     * give the fix. */
+    int32_t (*start)(void *self, const struct warmcell_policy_setup *setup, struct warmcell_message *failure);
+
+    /* [loop thread] Optional. The last call before close(), when the pool has no sandbox left: remove all
+     * that this owner has on the host, whichever manager made it. It may block briefly. It also comes after
+     * a start() that failed, and with no start() from a manager that only sweeps up. */
+    int32_t (*retire)(void *self, struct warmcell_message *failure);
 };
 
 #ifdef __cplusplus

@@ -22,6 +22,19 @@ static json_t *sandbox_json(const struct sandbox_config *sandbox)
                      json_texts(strv_items(&sandbox->file_roots), sandbox->file_roots.count));
 }
 
+static json_t *rules_json(const struct rules *rules)
+{
+    autostrv struct strv texts = {0};
+    rules_texts(rules_items(rules), &texts);
+    return json_texts(strv_items(&texts), texts.count);
+}
+
+static json_t *egress_json(const struct egress_config *egress)
+{
+    return json_pack("{so so so}", "always", rules_json(&egress->always), "permit",
+                     rules_json(&egress->permit), "private", rules_json(&egress->private_ranges));
+}
+
 static void describe(const struct assembly *assembly, void *pools)
 {
     const struct pool_config *pool = assembly->config;
@@ -30,14 +43,14 @@ static void describe(const struct assembly *assembly, void *pools)
         log_warning("pool \"%s\": %s", pool->name, warning);
 
     struct pool_limits limits = assembly_limits(assembly);
-    json_array_append_new(pools,
-                          json_pack("{ss so so so ss si si so so sf sf so}", "name", pool->name, "allocator",
-                                    name_of(&pool->allocator), "estimator", name_of(&pool->estimator),
-                                    "policy", name_of(&pool->policy), "isolation",
-                                    assembly_isolation(assembly), "min", (int)limits.min, "max",
-                                    (int)limits.max, "capacity", bound(limits.capacity), "max_starting",
-                                    bound(limits.max_starting), "hit_goal", limits.hit_goal, "lease_seconds",
-                                    (double)pool->lease / SECOND, "sandbox", sandbox_json(&pool->sandbox)));
+    json_array_append_new(
+        pools, json_pack("{ss so so so ss si si so so sf sf so so}", "name", pool->name, "allocator",
+                         name_of(&pool->allocator), "estimator", name_of(&pool->estimator), "policy",
+                         name_of(&pool->policy), "isolation", assembly_isolation(assembly), "min",
+                         (int)limits.min, "max", (int)limits.max, "capacity", bound(limits.capacity),
+                         "max_starting", bound(limits.max_starting), "hit_goal", limits.hit_goal,
+                         "lease_seconds", (double)pool->lease / SECOND, "sandbox",
+                         sandbox_json(&pool->sandbox), "egress", egress_json(&pool->egress)));
 }
 
 static void print_summary(const struct config *config)

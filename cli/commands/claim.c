@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "cli/denials.h"
 #include "cli/execution.h"
 #include "cli/handles.h"
 #include "cli/output.h"
@@ -77,6 +78,7 @@ static int claim_main(const struct command *self, char **argv)
     if (ttl == 0)
         command_misused(self, "--ttl must be more than 0");
     execution_resolve_env(self, &env);
+    check_rules(self, &allow);
 
     autofree char *agent = key ? xstrndup(key, (size_t)(slash - key)) : NULL;
     options.flags = WARMCELL_NO_RENEWAL | (replace ? WARMCELL_REPLACE : 0);

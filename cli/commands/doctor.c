@@ -11,9 +11,11 @@
 #include "manager/manager.h"
 #include "manager/private.h"
 
-/* What is found out about one allocator, with the default sandbox. */
+/* What is found out about one allocator with the default sandbox, or one policy with the default allocator.
+ */
 struct finding {
     char *name;
+    uint32_t kind;
     const char *isolation;
     char *runtime;
     struct strv unenforced;
@@ -34,12 +36,14 @@ static void note_allocator(const struct assembly *assembly, void *context)
 static void start_manager(struct finding *finding)
 {
     struct error err;
-    struct config *config = config_embedded(finding->name, &err);
-    if (config && manager_check(config, note_allocator, finding, &err) < 0)
+    bool is_policy = finding->kind == WARMCELL_KIND_POLICY;
+    struct config *config = config_embedded(is_policy ? NULL : finding->name, &err);
+    if (config && (is_policy ? config_set_policy(config, finding->name, &err)
+                             : manager_check(config, note_allocator, finding, &err)) < 0)
         config_free(TAKE(config));
     if (config && private_manager_start(&finding->manager, config, NULL, &err) == 0)
         return;
-    autofree char *prefix = xformat("allocator \"%s\": ", finding->name);
+    autofree char *prefix = xformat("%s \"%s\": ", plugin_kind_name(finding->kind), finding->name);
     const char *cause = strstr(err.text, prefix);
     finding->problem = xstrdup(cause ? cause + strlen(prefix) : err.text);
 }
@@ -64,7 +68,7 @@ static void try_command(struct finding *finding)
     warmcell_process_close(process);
 }
 
-static size_t find_allocators(struct finding **findings)
+static size_t find_plugins(struct finding **findings)
 {
     const struct strv no_folders = {0};
     autostrv struct strv names = {0};
@@ -75,39 +79,56 @@ static size_t find_allocators(struct finding **findings)
     for (size_t i = 0; i < names.count; i++) {
         struct error err;
         struct plugin *plugin = plugin_load(names.items[i], 0, &no_folders, &err);
-        if (!plugin || plugin->descriptor.kind == WARMCELL_KIND_ALLOCATOR)
-            (*findings)[count++].name = xstrdup(names.items[i]);
+        uint32_t kind = plugin ? plugin->descriptor.kind : WARMCELL_KIND_ALLOCATOR;
+        if (kind != WARMCELL_KIND_ESTIMATOR)
+            (*findings)[count++] = (struct finding){.name = xstrdup(names.items[i]), .kind = kind};
         plugin_free(plugin);
     }
     return count;
 }
 
+static json_t *describe(const struct finding *at)
+{
+    if (at->kind == WARMCELL_KIND_POLICY)
+        return json_pack("{so sb so}", "name", json_text(at->name), "works", !at->problem, "problem",
+                         json_text(at->problem));
+    return json_pack("{so sb so so so so so}", "name", json_text(at->name), "works", !at->problem,
+                     "isolation", json_text(at->isolation), "runtime", json_text(at->runtime),
+                     "unenforced_limits", json_texts(strv_items(&at->unenforced), at->unenforced.count),
+                     "warning", json_text(at->warning), "problem", json_text(at->problem));
+}
+
 static void print_as_json(const struct finding *findings, size_t count, const char *running)
 {
     json_t *allocators = json_array();
+    json_t *policies = json_array();
     for (const struct finding *at = findings; at < findings + count; at++)
-        json_array_append_new(
-            allocators,
-            json_pack("{so sb so so so so so}", "name", json_text(at->name), "works", !at->problem,
-                      "isolation", json_text(at->isolation), "runtime", json_text(at->runtime),
-                      "unenforced_limits", json_texts(strv_items(&at->unenforced), at->unenforced.count),
-                      "warning", json_text(at->warning), "problem", json_text(at->problem)));
-    print_json(json_pack("{sb si so so}", "ok", !findings[0].problem, "uid", (int)geteuid(), "manager",
-                         json_text(running), "allocators", allocators));
+        json_array_append_new(at->kind == WARMCELL_KIND_POLICY ? policies : allocators, describe(at));
+    print_json(json_pack("{sb si so so so}", "ok", !findings[0].problem, "uid", (int)geteuid(), "manager",
+                         json_text(running), "allocators", allocators, "policies", policies));
 }
 
-static void print_as_text(const struct finding *findings, size_t count, const char *running)
+static void print_finding(const struct finding *at)
 {
-    for (const struct finding *at = findings; at < findings + count; at++) {
-        if (at->problem) {
-            printf("%s: does not work: %s\n", at->name, at->problem);
-            continue;
-        }
+    if (at->problem) {
+        printf("%s: does not work: %s\n", at->name, at->problem);
+    } else if (at->kind == WARMCELL_KIND_POLICY) {
+        printf("%s: works; sandboxes can have a network with allow rules\n", at->name);
+    } else {
         printf("%s: works (%s), with %s\n", at->name, at->isolation,
                at->runtime ? at->runtime : "its runtime");
         printf("  %s\n",
                at->warning ? at->warning : "the limits on memory, cpus, pids and disk are enforced");
     }
+}
+
+static void print_as_text(const struct finding *findings, size_t count, const char *running)
+{
+    const uint32_t kinds[] = {WARMCELL_KIND_ALLOCATOR, WARMCELL_KIND_POLICY};
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        for (const struct finding *at = findings; at < findings + count; at++)
+            if (at->kind == kinds[i])
+                print_finding(at);
     printf("manager: %s\n", running ? running : "none is running; `warmcell run` starts its own");
 }
 
@@ -121,7 +142,7 @@ static int doctor_main(const struct command *self, char **argv)
 
     /* Every fork comes before the first use of gRPC. */
     autofree struct finding *findings = NULL;
-    size_t count = find_allocators(&findings);
+    size_t count = find_plugins(&findings);
     for (size_t i = 0; i < count; i++)
         start_manager(&findings[i]);
     for (size_t i = 0; i < count; i++) {
@@ -153,8 +174,8 @@ const struct command command_doctor = {
     .name = "doctor",
     .summary = "Find out what this machine can run, and how to fix the rest",
     .usage = "[--json]",
-    .details =
-        "It runs a command in a real sandbox of each allocator, and exits with 1 if the default one fails.",
+    .details = "It runs a command in a real sandbox of each allocator, and under each network policy. It "
+               "exits with 1\nif the default allocator fails.",
     .example = "warmcell doctor",
     .main = doctor_main,
 };

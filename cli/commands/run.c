@@ -1,3 +1,4 @@
+#include "cli/denials.h"
 #include "cli/session.h"
 
 static int run_main(const struct command *self, char **argv)
@@ -14,6 +15,8 @@ static int run_main(const struct command *self, char **argv)
     bool begun = session_begin(self, &options, &err) == 0;
     warmcell_sandbox *sandbox = begun ? session_claim(&options, &error) : NULL;
     int status = sandbox ? execution_run(sandbox, command, &error) : -1;
+    if (status > 0)
+        denials_explain(sandbox);
     session_end();
     return status < 0 ? command_failed(self, begun ? error.message : err.text) : status;
 }
@@ -22,8 +25,9 @@ const struct command command_run = {
     .name = "run",
     .summary = "Run one command in a fresh sandbox",
     .usage = "[OPTIONS] (-c SCRIPT | -- ARGV...)",
-    .details = "When no manager is named or running, it starts a private one with gVisor and no "
-               "network.\n" EXIT_STATUSES,
+    .details = "When no manager is named or running, it starts a private one with gVisor. That has a network "
+               "only with "
+               "--allow,\nwhich needs root.\n" EXIT_STATUSES,
     .example = "warmcell run --copy data.csv -- wc -l data.csv",
     .runs_command = true,
     .main = run_main,

@@ -8,9 +8,13 @@
 #include "manager/manager.h"
 #include "manager/private.h"
 
-static void announce(void *config)
+static void announce(void *context)
 {
-    log_info("listening on unix:%s", ((const struct config *)config)->socket_path);
+    const struct config *config = context;
+    if (config->remote.listen)
+        log_info("listening on %s", config->remote.listen);
+    if (config->socket_path)
+        log_info("listening on unix:%s", config->socket_path);
 }
 
 static int serve_privately(const struct command *self, struct config *config)
@@ -35,19 +39,25 @@ static int serve_main(const struct command *self, char **argv)
     const char *path = NULL;
     bool verbose = false;
     bool is_private = false;
+    autostrv struct strv allow = {0};
     const struct flag flags[] = {
         {"--config", "F", "the config file; without it, one gVisor pool on the default socket",
          .text = &path},
         {"--private", NULL,
          "serve one program: print a private address, and stop at the first input or end of stdin",
          .toggle = &is_private},
+        {"--allow", "RULE",
+         "with --private and no config: give the pool a network; it then permits every rule", .list = &allow},
         {"--verbose", NULL, "log more", .toggle = &verbose},
         {0},
     };
     command_parse(self, argv, flags);
+    if (allow.count && (path || !is_private))
+        command_misused(self, "--allow is for --private with no config; a config has egress.permit");
 
     struct error err;
-    struct config *config = path ? config_load(path, is_private, &err) : config_embedded(NULL, &err);
+    struct config *config =
+        path ? config_load(path, is_private, &err) : config_embedded_for(strv_items(&allow), &err);
     if (!config) {
         command_failed(self, err.text);
         return EXIT_USAGE;

@@ -8,7 +8,6 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/text.h"
-#include "base/unix_socket.h"
 #include "core/config/group.h"
 #include "core/config/source.h"
 
@@ -21,7 +20,6 @@ enum {
 static const struct warmcell_option no_options[] = {{0}};
 
 static const struct warmcell_option manager_schema[] = {
-    {.name = "listen", .type = WARMCELL_OPTION_STRING},
     {.name = "state_dir", .type = WARMCELL_OPTION_STRING},
     {.name = "plugin_path", .type = WARMCELL_OPTION_STRINGS},
     {.name = "record", .type = WARMCELL_OPTION_STRING},
@@ -60,30 +58,25 @@ struct reader {
 
 static char *resolve(const struct reader *reader, const char *path)
 {
-    return path[0] == '/' ? xstrdup(path) : path_join(reader->folder, path);
+    return path_from(reader->folder, path);
 }
 
 static int read_manager(const struct reader *reader, const config_setting_t *group)
 {
-    const char *const *planned = NAMES("tls", "metrics");
-    const struct group_rules rules = {.label = "manager has no setting",
-                                      .schema = manager_schema,
-                                      .planned = planned,
-                                      .others = reader->is_private ? planned : NULL};
+    const struct group_rules rules = {
+        .label = "manager has no setting",
+        .schema = manager_schema,
+        .planned = NAMES("metrics"),
+        .others = reader->is_private ? NAMES("listen", "tls", "metrics") : NAMES("listen", "tls")};
     autooptions struct options values = {0};
     if (group_read(&reader->place, group, &rules, &values) < 0)
         return error_result(reader->place.err);
 
     struct config *config = reader->config;
     autofree char *runtime = place_runtime_folder();
-    const char *listen = reader->is_private ? NULL : options_get(&values, "listen")->string;
-    const char *socket_path = listen ? unix_target_path(listen) : NULL;
-    if (listen && text_is_empty(socket_path))
-        return place_refuse(
-            &reader->place, group_line_of(group, "listen"),
-            "listen: write \"unix:PATH\"; a TCP address needs a tls group, which this version of "
-            "warmcell does not support");
-    config->socket_path = listen ? resolve(reader, socket_path) : path_join(runtime, MANAGER_SOCKET_NAME);
+    if (listen_config_read(&config->socket_path, &config->remote, &reader->place,
+                           reader->is_private ? NULL : group, reader->folder) < 0)
+        return error_result(reader->place.err);
 
     const char *state_dir = options_get(&values, "state_dir")->string;
     if (state_dir && !state_dir[0])
@@ -173,6 +166,20 @@ static int read_bounds(const struct place *place, const config_setting_t *group,
     return 0;
 }
 
+static int read_network(const struct reader *reader, const config_setting_t *group, struct pool_config *pool)
+{
+    const struct place *place = &reader->place;
+    const config_setting_t *egress = group_child(group, "egress");
+    if (egress_config_read(&pool->egress, place, egress) < 0 ||
+        read_plugin(reader, group, WARMCELL_KIND_POLICY, NULL, &pool->policy) < 0)
+        return error_result(place->err);
+    if (!pool->policy.plugin && (pool->egress.always.count || pool->egress.permit.count))
+        return place_refuse(place, egress,
+                            "egress needs a policy to enforce it; add policy = { plugin = \"%s\"; };",
+                            WARMCELL_DEFAULT_POLICY);
+    return 0;
+}
+
 static int read_pool(struct reader reader, const config_setting_t *group, struct pool_config *pool)
 {
     const struct place *place = &reader.place;
@@ -185,8 +192,8 @@ static int read_pool(struct reader reader, const config_setting_t *group, struct
 
     const struct group_rules rules = {.label = "there is no setting",
                                       .schema = pool_schema,
-                                      .others = NAMES("sandbox", "allocator", "estimator", "policy"),
-                                      .planned = NAMES("egress")};
+                                      .others =
+                                          NAMES("sandbox", "allocator", "estimator", "policy", "egress")};
     autooptions struct options values = {0};
     if (group_read(place, group, &rules, &values) < 0)
         return error_result(place->err);
@@ -208,7 +215,7 @@ static int read_pool(struct reader reader, const config_setting_t *group, struct
         read_plugin(&reader, group, WARMCELL_KIND_ESTIMATOR, WARMCELL_DEFAULT_ESTIMATOR, &pool->estimator) <
             0)
         return error_result(place->err);
-    return read_plugin(&reader, group, WARMCELL_KIND_POLICY, NULL, &pool->policy);
+    return read_network(&reader, group, pool);
 }
 
 static int read_root(const struct reader *reader, const config_setting_t *root)
@@ -271,6 +278,32 @@ struct config *config_embedded(const char *allocator, struct error *err)
     return parse("(default config)", "pools = ( { name = \"default\"; } );", allocator, false, err);
 }
 
+int config_set_policy(struct config *config, const char *plugin, struct error *err)
+{
+    struct plugin_config *choice = &config->pools[0].policy;
+    options_clear(&choice->options);
+    plugin_free(TAKE(choice->plugin));
+    if (!plugin)
+        return 0;
+    choice->plugin = plugin_load(plugin, WARMCELL_KIND_POLICY, &config->plugin_path, err);
+    return choice->plugin ? options_init(&choice->options, choice->plugin->schema, err) : error_result(err);
+}
+
+struct config *config_embedded_for(const char *const *allow, struct error *err)
+{
+    autorules struct rules rules = {0};
+    for (const char *const *at = allow; at && *at; at++)
+        if (rules_parse(&rules, *at, err) < 0)
+            return NULL;
+    struct config *config = config_embedded(NULL, err);
+    if (!config || !rules.count)
+        return config;
+    config->pools[0].egress.permits_all = true;
+    if (config_set_policy(config, WARMCELL_DEFAULT_POLICY, err) < 0)
+        config_free(TAKE(config));
+    return config;
+}
+
 static void clear_pool(struct pool_config *pool)
 {
     struct plugin_config *choices[] = {&pool->allocator, &pool->estimator, &pool->policy};
@@ -279,6 +312,7 @@ static void clear_pool(struct pool_config *pool)
         plugin_free(choices[i]->plugin);
     }
     sandbox_config_clear(&pool->sandbox);
+    egress_config_clear(&pool->egress);
     free(pool->name);
 }
 
@@ -293,6 +327,7 @@ void config_free(struct config *config)
     free(config->pools);
     free(config->state_dir);
     free(config->socket_path);
+    remote_config_clear(&config->remote);
     free(config->file);
     free(config);
 }

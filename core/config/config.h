@@ -2,6 +2,8 @@
 #pragma once
 
 #include "base/clock.h"
+#include "core/config/egress.h"
+#include "core/config/listen.h"
 #include "core/config/sandbox.h"
 #include "core/plugin/loader.h"
 #include "core/plugin/options.h"
@@ -24,14 +26,16 @@ struct pool_config {
     double hit_goal;
     int64_t lease;
     struct sandbox_config sandbox;
+    struct egress_config egress;
     struct plugin_config allocator;
     struct plugin_config estimator;
     struct plugin_config policy;
 };
 
 struct config {
-    char *file; /* for messages */
-    char *socket_path;
+    char *file;        /* for messages */
+    char *socket_path; /* NULL when it listens only on TCP */
+    struct remote_config remote;
     char *state_dir;
     char manager_id[17]; /* from the state folder, once a manager has taken that */
     struct strv plugin_path;
@@ -45,9 +49,14 @@ struct config {
 struct config *config_load(const char *path, bool is_private, struct error *err);
 /* One pool, "default", with every default. `allocator` is a plugin's name, or NULL for the default one. */
 struct config *config_embedded(const char *allocator, struct error *err);
+/* The same for a private manager whose owner asks for these rules, a list that may be empty. With any, the
+ * pool has the default policy, and permits every rule. */
+struct config *config_embedded_for(const char *const *allow, struct error *err);
 void config_free(struct config *config);
 
 /* An empty or NULL name means "default", or the only pool. Returns the index. */
 int config_find_pool(const struct config *config, const char *name, struct error *err);
+/* Gives the first pool this policy, with its default options, in place of any other; NULL for none. */
+int config_set_policy(struct config *config, const char *plugin, struct error *err);
 /* Drops every pool but one. */
 void config_keep_pool(struct config *config, size_t index);

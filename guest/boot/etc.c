@@ -23,6 +23,16 @@ static char *accounts(const char *name, const char *ours, const char *nobody, co
                                                : theirs);
 }
 
+static char *resolv_conf(const struct strv *resolvers)
+{
+    char *text = xstrdup(resolvers->count ? "" : "# This sandbox has no resolver.\n");
+    for (size_t i = 0; i < resolvers->count; i++) {
+        autofree char *before = text;
+        text = xformat("%snameserver %s\n", before, resolvers->items[i]);
+    }
+    return text;
+}
+
 int etc_generate(const char *folder, const struct settings *settings, struct error *err)
 {
     const char *home = strv_get_pair(&settings->env, "HOME");
@@ -36,12 +46,11 @@ int etc_generate(const char *folder, const struct settings *settings, struct err
         accounts("passwd", users, "nobody:x:65534:65534::/nonexistent:/bin/false\n", settings);
     autofree char *group = accounts("group", groups, "nogroup:x:65534:\n", settings);
     autofree char *hosts = xformat("127.0.0.1 localhost %s\n::1 localhost\n", hostname);
+    autofree char *resolv = resolv_conf(&settings->resolvers);
     const char *const files[][2] = {
-        {"passwd", passwd},
-        {"group", group},
-        {"hosts", hosts},
-        {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-        {"resolv.conf", "# This sandbox has no resolver.\n"},
+        {"passwd", passwd},      {"group", group},
+        {"hosts", hosts},        {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
+        {"resolv.conf", resolv},
     };
 
     if (make_folders(folder, 0755, err) < 0)
