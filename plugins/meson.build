@@ -7,10 +7,11 @@ common_library = static_library(
     'common/child.c',
     'common/layout.c',
     'common/local.c',
+    'common/namespace.c',
   ),
-  dependencies: [abi, base, jansson],
+  dependencies: [abi, base, rules, jansson],
 )
-common = declare_dependency(link_with: common_library, dependencies: [base, jansson])
+common = declare_dependency(link_with: common_library, dependencies: [base, rules, jansson])
 
 plugins = {
   'gvisor': [['allocators/gvisor/gvisor.c', 'allocators/gvisor/read_only.c'], [common]],
@@ -20,8 +21,10 @@ plugins = {
   ],
 }
 subdir('estimators')
+subdir('gate')
+subdir('policies')
 
-foreach name, parts : plugins + estimators
+foreach name, parts : plugins + estimators + policies
   shared_module(
     name,
     parts[0],

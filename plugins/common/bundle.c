@@ -45,9 +45,9 @@ static json_t *process(const struct layout *layout)
 static json_t *document(const struct layout *layout, const char *sockets)
 {
     json_t *namespaces = json_array();
-    for (const char *const *type = (const char *const[]){"pid", "mount", "ipc", "uts", "network", NULL};
-         *type; type++)
+    for (const char *const *type = (const char *const[]){"pid", "mount", "ipc", "uts", NULL}; *type; type++)
         json_array_append_new(namespaces, json_pack("{ss}", "type", *type));
+    json_array_append_new(namespaces, json_pack("{ss ss*}", "type", "network", "path", layout->network));
     return json_pack("{ss ss s{ss sb} so so s{so}}", "ociVersion", "1.0.2", "hostname", LAYOUT_HOSTNAME,
                      "root", "path", "rootfs", "readonly", true, "process", process(layout), "mounts",
                      mounts(layout, sockets), "linux", "namespaces", namespaces);

@@ -14,6 +14,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "plugins/common/child.h"
+#include "plugins/common/namespace.h"
 
 enum {
     HEAD_START_MS = 30,
@@ -138,6 +139,8 @@ static int launch_runtime(struct cell *cell, const char *sockets, struct error *
                             .stdio = {cell->dies_with_manager ? site->lifeline[0] : log, theirs, log},
                             .cgroups = strv_items(&joins),
                             .pidfd = -1};
+    if (cell->layout.network && namespace_enter(cell->layout.network, &cell->layout.addresses, err) < 0)
+        return error_result(err);
     int result = site->runtime->launch(site->runtime, &launch, err);
     cell->runtime = launch.pidfd;
     return result < 0 || record_processes(cell, err) < 0 ? error_result(err) : take_fd(&ours);

@@ -50,6 +50,20 @@ static void show_host(struct layout *layout)
     }
 }
 
+static void add_network(struct layout *layout, const struct warmcell_network *network)
+{
+    if (network->attachment != WARMCELL_ATTACHMENT_VETH)
+        return;
+    layout->network = xstrdup(network->namespace_path);
+    strv_extend(&layout->addresses, network->addresses);
+    for (const char *const *at = network->resolvers; at && *at; at++)
+        STRV_ADD(&layout->argv, "--resolver", *at);
+    if (network->guest_port) {
+        strv_add(&layout->argv, "--port");
+        strv_addf(&layout->argv, "%u", network->guest_port);
+    }
+}
+
 void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec)
 {
     const struct warmcell_sandbox_settings *settings = spec->settings;
@@ -64,6 +78,7 @@ void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec
     strv_extend(argv, settings->guest_args);
     if (spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER)
         strv_add(argv, "--lifeline");
+    add_network(layout, spec->network);
 
     STRV_ADD(argv, "--bind", "/proc", "/proc", "--bind", "/dev", "/dev");
     if (strcmp(settings->rootfs, "host") == 0)
@@ -79,4 +94,6 @@ void layout_clear(struct layout *layout)
     strv_clear(&layout->sources);
     strv_clear(&layout->targets);
     strv_clear(&layout->argv);
+    strv_clear(&layout->addresses);
+    free(TAKE(layout->network));
 }

@@ -17,6 +17,8 @@ struct layout {
     struct strv sources; /* on the host, each to mount read-only */
     struct strv targets;
     struct strv argv; /* the runtime may add to it */
+    char *network;    /* the path of a namespace; NULL for one with only loopback */
+    struct strv addresses;
 };
 
 /* The runtime also provides /proc and /dev. */

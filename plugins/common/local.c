@@ -124,7 +124,7 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
                     cgroups->reason);
     info->isolation = allocator->site.runtime->isolation;
     info->runtime = allocator->site.runtime->description;
-    info->attachments = WARMCELL_ATTACHMENT_NONE;
+    info->attachments = WARMCELL_ATTACHMENT_NONE | WARMCELL_ATTACHMENT_VETH;
     info->unenforced = (cgroups->parents[CONTROLLER_MEMORY] ? 0 : WARMCELL_LIMIT_MEMORY) |
                        (cgroups->parents[CONTROLLER_CPU] ? 0 : WARMCELL_LIMIT_CPUS);
     info->unenforced_reason = allocator->unenforced_reason;
@@ -215,8 +215,10 @@ int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_s
     struct allocator *allocator = self;
     const struct runtime *runtime = allocator->site.runtime;
     const struct warmcell_sandbox_settings *settings = spec->settings;
+    const struct warmcell_network *network = spec->network;
+    bool has_veth = network->attachment == WARMCELL_ATTACHMENT_VETH && network->namespace_path;
     if (!is_sandbox_id(spec->id) || find(allocator, spec->id) ||
-        spec->network->attachment != WARMCELL_ATTACHMENT_NONE)
+        (network->attachment != WARMCELL_ATTACHMENT_NONE && !has_veth))
         return -EINVAL;
 
     struct sandbox *sandbox = add(allocator, spec->id);

@@ -28,7 +28,7 @@ struct runtime {
     uint64_t memory_overhead;
     uint32_t host_tasks_per_process;
     bool pause_while_ready;
-    /* [a thread that ends with the start] */
+    /* [a thread that ends with the start, and is in the layout's network namespace if it has one] */
     int (*launch)(const struct runtime *runtime, struct launch *launch, struct error *err);
     void (*free)(struct runtime *runtime);
 };

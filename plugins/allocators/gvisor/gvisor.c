@@ -1,6 +1,7 @@
 /* Each sandbox is a gVisor kernel of its own: `runsc run` on an OCI bundle. */
 #include <sched.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "base/path.h"
@@ -24,7 +25,19 @@ struct gvisor {
     const char *platform;
     bool directfs;
     bool is_oldest; /* the release in Debian 12 and 13 */
+    bool misjudges_namespaces;
 };
+
+/* Releases up to 2024 take this file as the sign of the host's own network namespace, and refuse to run
+ * there. Recent kernels have it in every namespace. namespace_enter() has made that check in runsc's place.
+ */
+static int hide_core_settings(struct error *err)
+{
+    if (access("/proc/sys/net/core/rmem_default", F_OK) < 0 ||
+        mount("none", "/proc/sys/net/core", "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0)
+        return 0;
+    return error_errno(err, "cannot hide /proc/sys/net/core from runsc");
+}
 
 static int launch(const struct runtime *runtime, struct launch *launch, struct error *err)
 {
@@ -33,6 +46,7 @@ static int launch(const struct runtime *runtime, struct launch *launch, struct e
     if (gvisor->is_oldest)
         strv_add(&launch->layout->argv, "--no-lgetxattr");
     if ((geteuid() == 0 && enter_own_mounts(err) < 0) ||
+        (launch->layout->network && gvisor->misjudges_namespaces && hide_core_settings(err) < 0) ||
         (gvisor->directfs && make_sources_read_only(launch->layout, launch->folder, err) < 0) ||
         bundle_write(launch->folder, launch->layout, launch->sockets, err) < 0)
         return error_result(err);
@@ -46,8 +60,9 @@ static int launch(const struct runtime *runtime, struct launch *launch, struct e
     STRV_ADD(
         &argv, gvisor->runsc,
         "--root=runsc", /* relative: when its socket's path is too long, runsc puts that in /run */
-        "--network=none", "--ignore-cgroups", /* it starts inside ours */
-        "--overlay2=none",                    /* the root is read-only */
+        launch->layout->network ? "--network=sandbox" : "--network=none", /* both are gVisor's own stack */
+        "--ignore-cgroups",                                               /* it starts inside ours */
+        "--overlay2=none",                                                /* the root is read-only */
         "--host-uds=create", /* the guest's sockets appear on the host; none of the host's can be opened */
         "--file-access-mounts=exclusive"); /* else each look-up asks the host again */
     strv_addf(&argv, "--platform=%s", gvisor->platform);
@@ -93,6 +108,7 @@ static int find_runsc(struct gvisor *gvisor, const struct warmcell_host *host, s
                          " or later; " HOW_TO_INSTALL,
                          gvisor->runsc, date ? "too old" : "of no known release", version);
     gvisor->is_oldest = text_after(date, OLDEST_RELEASE);
+    gvisor->misjudges_namespaces = text_after(date, "2024");
     /* The other platforms are quiet when idle. */
     gvisor->runtime.pause_while_ready =
         host->option_integer(host, "pause_ready") && strcmp(gvisor->platform, "systrap") == 0;

@@ -32,8 +32,9 @@ struct process {
 static void make_argv(const struct process *process, const struct launch *launch, struct strv *argv)
 {
     STRV_ADD(argv, process->bwrap, "--seccomp", "3", "--info-fd", "4", "--userns-block-fd", "5");
-    STRV_ADD(argv, "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts",
-             "--unshare-cgroup");
+    STRV_ADD(argv, "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup");
+    if (!launch->layout->network)
+        strv_add(argv, "--unshare-net");
     STRV_ADD(argv, "--uid", "0", "--gid", "0", "--hostname", LAYOUT_HOSTNAME, "--as-pid-1", "--new-session",
              "--cap-drop", "ALL");
     for (const char *const *capability = layout_capabilities; *capability; capability++)

@@ -1,0 +1,138 @@
+/* The kernel's connections. One outlives the opening that let it begin, so to end it, it has to be found. */
+#include <libnetfilter_conntrack/libnetfilter_conntrack.h>
+#include <net/ethernet.h>
+#include <netpacket/packet.h>
+
+#include "plugins/common/veth/internal.h"
+
+/* The sockets stay open, since closing one of netfilter's can hold up every change to nftables. */
+struct conntrack {
+    pthread_mutex_t lock;
+    struct nfct_handle *reader;
+    struct nfct_handle *writer;
+    int packets;
+};
+
+struct sweep {
+    struct conntrack *conntrack;
+    bool (*dooms)(const struct sweep *sweep, const struct connection *connection);
+    const struct link *link; /* NULL when nobody has to notice */
+    const void *context;
+    bool (*is_stale)(const void *context, const struct address *address);
+    int failure;
+};
+
+struct conntrack *conntrack_open(struct error *err)
+{
+    struct conntrack *conntrack = xmalloc(sizeof *conntrack);
+    *conntrack =
+        (struct conntrack){.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .reader = nfct_open(CONNTRACK, 0),
+                           .writer = nfct_open(CONNTRACK, 0),
+                           .packets = socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    if (conntrack->reader && conntrack->writer && conntrack->packets >= 0)
+        return conntrack;
+    error_fill_errno(err, "cannot talk to the kernel's connection tracking");
+    conntrack_close(conntrack);
+    return NULL;
+}
+
+void conntrack_close(struct conntrack *conntrack)
+{
+    if (!conntrack)
+        return;
+    if (conntrack->reader)
+        nfct_close(conntrack->reader);
+    if (conntrack->writer)
+        nfct_close(conntrack->writer);
+    close_at(&conntrack->packets);
+    free(conntrack);
+}
+
+static struct address address_of(const struct nf_conntrack *entry, enum nf_conntrack_attr four,
+                                 enum nf_conntrack_attr six)
+{
+    int family = nfct_get_attr_u8(entry, ATTR_L3PROTO) == AF_INET ? AF_INET : AF_INET6;
+    const void *bytes = nfct_get_attr(entry, family == AF_INET ? four : six);
+    return bytes ? address_make(family, bytes) : (struct address){.family = AF_INET6};
+}
+
+/* Else a program that only reads would wait for ever. */
+static void prod(const struct sweep *sweep, const struct connection *connection)
+{
+    uint8_t packet[60];
+    struct sockaddr_ll to = {.sll_family = AF_PACKET,
+                             .sll_protocol =
+                                 htons(connection->source.family == AF_INET ? ETH_P_IP : ETH_P_IPV6),
+                             .sll_ifindex = (int)sweep->link->index,
+                             .sll_halen = sizeof wire_sandbox_mac};
+    memcpy(to.sll_addr, wire_sandbox_mac, sizeof wire_sandbox_mac);
+    sendto(sweep->conntrack->packets, packet, packet_make_prod(connection, packet), 0, (struct sockaddr *)&to,
+           sizeof to);
+}
+
+static int visit(enum nf_conntrack_msg_type type, struct nf_conntrack *entry, void *context)
+{
+    (void)type;
+    struct sweep *sweep = context;
+    const struct connection connection = {.source = address_of(entry, ATTR_IPV4_SRC, ATTR_IPV6_SRC),
+                                          .destination = address_of(entry, ATTR_IPV4_DST, ATTR_IPV6_DST),
+                                          .answerer =
+                                              address_of(entry, ATTR_REPL_IPV4_SRC, ATTR_REPL_IPV6_SRC),
+                                          .protocol = nfct_get_attr_u8(entry, ATTR_L4PROTO),
+                                          .source_port = ntohs(nfct_get_attr_u16(entry, ATTR_PORT_SRC)),
+                                          .port = ntohs(nfct_get_attr_u16(entry, ATTR_PORT_DST))};
+    if (!sweep->dooms(sweep, &connection))
+        return NFCT_CB_CONTINUE;
+    if (nfct_query(sweep->conntrack->writer, NFCT_Q_DESTROY, entry) < 0 && errno != ENOENT)
+        sweep->failure = errno;
+    else if (sweep->link && connection.protocol == IPPROTO_TCP)
+        prod(sweep, &connection);
+    return NFCT_CB_CONTINUE;
+}
+
+static int run(struct sweep *sweep, struct error *err)
+{
+    struct conntrack *conntrack = sweep->conntrack;
+    pthread_mutex_lock(&conntrack->lock);
+    if (nfct_callback_register(conntrack->reader, NFCT_T_ALL, visit, sweep) < 0 ||
+        nfct_query(conntrack->reader, NFCT_Q_DUMP, &(uint32_t){AF_UNSPEC}) < 0)
+        sweep->failure = errno;
+    nfct_callback_unregister(conntrack->reader);
+    pthread_mutex_unlock(&conntrack->lock);
+    errno = sweep->failure;
+    return errno ? error_errno(err, "cannot end connections (the module nf_conntrack_netlink)") : 0;
+}
+
+static bool is_unspared(const struct sweep *sweep, const struct connection *connection)
+{
+    const struct link *link = sweep->link;
+    bool is_lookup = address_equal(&connection->destination, &link->gateway) && connection->port == 53;
+    return (address_equal(&connection->source, &link->address) ||
+            address_equal(&connection->source, &link->address6)) &&
+           !is_lookup &&
+           !openings_have(sweep->context, &connection->destination, connection->protocol, connection->port);
+}
+
+int conntrack_cut(struct conntrack *conntrack, const struct link *link, const struct openings *spared,
+                  struct error *err)
+{
+    return run(&(struct sweep){.conntrack = conntrack, .dooms = is_unspared, .link = link, .context = spared},
+               err);
+}
+
+static bool has_stale_end(const struct sweep *sweep, const struct connection *connection)
+{
+    return sweep->is_stale(sweep->context, &connection->source) ||
+           sweep->is_stale(sweep->context, &connection->answerer);
+}
+
+int conntrack_forget(struct conntrack *conntrack,
+                     bool (*is_stale)(const void *context, const struct address *), const void *context,
+                     struct error *err)
+{
+    return run(
+        &(struct sweep){
+            .conntrack = conntrack, .dooms = has_stale_end, .context = context, .is_stale = is_stale},
+        err);
+}

@@ -1,0 +1,160 @@
+/* Whether this host can carry sandboxes' traffic, and if not, the commands that fix it. */
+#include <arpa/inet.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "plugins/common/child.h"
+#include "plugins/common/veth/internal.h"
+
+enum {
+    TRIES = 25,
+    PATIENCE_MS = 20, /* for each */
+    TRIAL_PORT = 443,
+};
+
+int host_check_privileges(struct error *err)
+{
+    const uint32_t needed =
+        CAP_TO_MASK(CAP_NET_ADMIN) | CAP_TO_MASK(CAP_NET_RAW) | CAP_TO_MASK(CAP_SYS_ADMIN);
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {{0}};
+    if (geteuid() == 0 && syscall(SYS_capget, &header, sets) == 0 && (sets[0].effective & needed) == needed)
+        return 0;
+    return error_set(
+        err, EPERM,
+        "a network for sandboxes needs root, with CAP_NET_ADMIN, CAP_NET_RAW and CAP_SYS_ADMIN, to make "
+        "links and firewall rules; use sudo, or a manager that root has started");
+}
+
+static bool is_on(const char *setting)
+{
+    autofree char *value = read_file(setting, 16, NULL);
+    return value && value[0] != '0';
+}
+
+int host_check_forwarding(struct error *err)
+{
+    if (is_on("/proc/sys/net/ipv4/ip_forward"))
+        return 0;
+    return error_set(
+        err, ENETUNREACH,
+        "the host has IP forwarding off; turn it on with `sysctl -w net.ipv4.ip_forward=1`, and put "
+        "net.ipv4.ip_forward=1 into a file in /etc/sysctl.d to keep it on");
+}
+
+bool host_forwards_ipv6(void)
+{
+    return is_on("/proc/sys/net/ipv6/conf/all/forwarding");
+}
+
+/* The first is named as a sandbox's link is, and the second is not. No table of ours guards either. They have
+ * the two addresses that no sandbox gets. */
+static struct link trial_link(const struct veth *veth, bool is_outside)
+{
+    const struct plan *plan = &veth->plan;
+    struct link link = {.address =
+                            subnet_address(&plan->subnet, is_outside ? subnet_size(&plan->subnet) - 1 : 0),
+                        .gateway = plan->gateway};
+    snprintf(link.name, sizeof link.name, "%s%.8s", is_outside ? "wctrial" : LINK_PREFIX "-t",
+             veth->host->owner);
+    return link;
+}
+
+int host_check_clean_up(const struct veth *veth, struct error *err)
+{
+    if (wire_remove(trial_link(veth, false).name, err) < 0)
+        return error_result(err);
+    return wire_remove(trial_link(veth, true).name, err);
+}
+
+/* Returns a UDP socket behind the link. The namespace and the link go when that is closed. */
+static int open_trial(struct link *link, struct error *err)
+{
+    autoclose int namespace = wire_make(link, err);
+    return namespace < 0 || wire_raise(link, err) < 0 ? error_result(err)
+                                                      : wire_socket_in(namespace, SOCK_DGRAM, err);
+}
+
+/* Whether a datagram gets to the server, and its answer back. */
+static bool passes(int client, int server, const struct address *address, uint16_t port)
+{
+    struct sockaddr_storage name;
+    socklen_t length = endpoint_to_socket(address, port, &name);
+    for (int i = 0; i < TRIES; i++) {
+        struct sockaddr_storage sender;
+        socklen_t sender_length = sizeof sender;
+        uint16_t echo = 0;
+        sendto(client, &port, sizeof port, 0, (struct sockaddr *)&name, length);
+        if (wait_readable(server, PATIENCE_MS) &&
+            recvfrom(server, &echo, sizeof echo, 0, (struct sockaddr *)&sender, &sender_length) > 0 &&
+            sendto(server, &echo, sizeof echo, 0, (struct sockaddr *)&sender, sender_length) > 0 &&
+            wait_readable(client, PATIENCE_MS) && recv(client, &echo, sizeof echo, 0) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* The table `filter` with chains in capitals is iptables' own. With no chain at all, it is the legacy
+ * iptables. */
+static void add_fixes(const struct veth *veth, const char *hook, const char *chain, struct strv *fixes)
+{
+    bool both_ways = strcmp(hook, "forward") == 0;
+    autostrv struct strv chains = {0};
+    autofree char *of_iptables = xformat("ip filter %s", chain);
+    autofree char *of_ip6tables = xformat("ip6 filter %s", chain);
+    nft_find_chains(veth->table.nft, hook, TABLE_PREFIX, &chains);
+    if (!chains.count)
+        strv_add(&chains, of_iptables);
+    for (size_t i = 0; i < chains.count; i++) {
+        const char *found = chains.items[i];
+        const char *program = strcmp(found, of_iptables) == 0    ? "iptables"
+                              : strcmp(found, of_ip6tables) == 0 ? "ip6tables"
+                                                                 : NULL;
+        for (const char *way = both_ways ? "io" : "i"; *way; way++)
+            if (program)
+                strv_addf(fixes, "`%s -I %s -%c " LINK_PREFIX "+ -j ACCEPT`", program, chain, *way);
+            else
+                strv_addf(fixes, "`nft insert rule %s %cifname '\"" LINK_PREFIX "*\"' accept`", found, *way);
+    }
+}
+
+static int refuse(const struct veth *veth, bool forwards, bool admits, struct error *err)
+{
+    autostrv struct strv fixes = {0};
+    if (!forwards)
+        add_fixes(veth, "forward", "FORWARD", &fixes);
+    if (!admits)
+        add_fixes(veth, "input", "INPUT", &fixes);
+    autofree char *list = text_join(strv_items(&fixes));
+    return error_set(err, ENETUNREACH,
+                     "the host's own firewall drops %s%s%s; warmcell filters its links itself, so let them "
+                     "through: %s",
+                     forwards ? "" : "forwarded packets", !forwards && !admits ? " and " : "",
+                     admits ? "" : "look-ups on their way to the DNS gate", list);
+}
+
+static int try_paths(const struct veth *veth, struct error *err)
+{
+    struct link inside = trial_link(veth, false);
+    struct link outside = trial_link(veth, true);
+    autoclose int client = open_trial(&inside, err);
+    autoclose int server = client < 0 ? client : open_trial(&outside, err);
+    __attribute__((cleanup(gate_sockets_close))) struct gate_sockets gate = {-1, -1};
+    if (server < 0 || gate_sockets_open(&gate, inside.name, &inside.gateway, veth->plan.gate_port, err) < 0)
+        return error_result(err);
+    struct sockaddr_storage name;
+    if (bind(server, (struct sockaddr *)&name, endpoint_to_socket(&outside.address, TRIAL_PORT, &name)) < 0)
+        return error_errno(err, "cannot bind a socket for a trial");
+
+    bool forwards = passes(client, server, &outside.address, TRIAL_PORT);
+    bool admits = passes(client, gate.udp, &inside.gateway, veth->plan.gate_port);
+    return forwards && admits ? 0 : refuse(veth, forwards, admits, err);
+}
+
+int host_check_firewall(const struct veth *veth, struct error *err)
+{
+    return host_check_clean_up(veth, err) < 0 ? error_result(err) : try_paths(veth, err);
+}
