@@ -10,6 +10,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # children only exec
 pytest.register_assert_rewrite("support")
 
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
+from support.world import World  # noqa: E402
 
 BUILDS = {"plain": ROOT / "build", "sanitized": ROOT / "build-sanitized"}
 RUNTIMES = {"gvisor": "runsc", "process": "bwrap"}
@@ -119,3 +120,14 @@ def ordinary(warmcell):
     cli.env["XDG_RUNTIME_DIR"] = str(home)
     cli.prefix = with_own_mounts() + as_user(ORDINARY_UID)
     return cli
+
+
+@pytest.fixture(scope="module")
+def world():
+    with tempfile.TemporaryDirectory(prefix="world-", dir="/tmp") as name, contextlib.ExitStack() as stack:
+        yield World(stack, Path(name))
+
+
+@pytest.fixture(scope="session", params=["nftables", "ebpf"])
+def policy(request):
+    return request.param

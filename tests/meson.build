@@ -8,6 +8,9 @@ foreach name : ['base', 'engine', 'engine_random', 'heuristic']
     dependencies: [cmocka, core],
   )
 endforeach
+executable('test_rules', 'unit/test_rules.c', dependencies: [cmocka, rules])
+executable('test_gate', 'unit/test_gate.c', gate_message_sources, dependencies: [cmocka, rules, ldns])
+subdir('fuzz')
 executable('library_client', 'programs/library_client.c', dependencies: [cmocka, libwarmcell, threads])
 
 subdir('sim')

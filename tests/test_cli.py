@@ -15,11 +15,14 @@ SUBCOMMANDS = [
     "claim",
     "exec",
     "cp",
+    "allow",
+    "denied",
     "renew",
     "release",
     "list",
     "status",
     "plugins",
+    "certs",
     "doctor",
 ]
 

@@ -98,7 +98,7 @@ def test_numbers_reach_a_plugin_as_they_were_written(serve):
             2,
             'estimator "fixed" has no option "sise"; did you mean "size"?',
         ),
-        (POOL % b'egress = { always = [ "example.com" ]; };', 2, "not supported"),
+        (POOL % b'egress = { always = [ "example.com" ]; };', 2, "needs a policy"),
         (b'manager = { listen = "0.0.0.0:80"; };\n' + GOOD, 1, "tls"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -57,7 +57,7 @@ def test_flags_reach_the_sandbox(alone):
     flags = ["--copy", "a:b", "--copy", "a:b:/tmp/c:d", "--env", "A=1", "--env=B"]
     assert alone("run", *flags, "-c", "cat a:b /tmp/c:d; echo $A$B", env={"B": "2"}).out == "xx12\n"
     alone("run", "--timeout", "100ms", "--", "sleep", "300", status=124)
-    assert "no network policy" in alone("run", "--allow", "example.com", "--", "true", status=125).err
+    assert "bad rule" in alone("run", "--allow", "example.com:0", "--", "true", status=125).err
     assert "cannot copy missing" in alone("run", "--copy", "missing", "--", "true", status=125).err
     assert not list(alone.folder.glob("warmcell-*"))
 

@@ -8,7 +8,7 @@
 
 struct witness {
     const struct warmcell_host *host;
-    bool has_failed;
+    int64_t matching_calls;
 };
 
 static int32_t witness_open(const struct warmcell_host *host, void **self, struct warmcell_message *failure)
@@ -28,6 +28,7 @@ static int32_t witness_describe(void *self, const struct warmcell_egress *egress
     const struct warmcell_host *host = ((struct witness *)self)->host;
     info->attachments =
         host->option_integer(host, "pods") ? WARMCELL_ATTACHMENT_POD : WARMCELL_ATTACHMENT_NONE;
+    info->rule_kinds = WARMCELL_RULE_NAME;
     return 0;
 }
 
@@ -35,8 +36,8 @@ static int32_t answer(struct witness *witness, warmcell_op op, const char *call,
                       const void *result)
 {
     const struct warmcell_host *host = witness->host;
-    bool fails = !witness->has_failed && strcmp(host->option_string(host, "fail_first"), call) == 0;
-    witness->has_failed |= fails;
+    bool fails = strcmp(host->option_string(host, "fail_first"), call) == 0 &&
+                 witness->matching_calls++ == host->option_integer(host, "spare");
     char line[128];
     snprintf(line, sizeof line, "%s %s %s", call, id, fails ? "failed" : "ok");
     host->log(host, WARMCELL_LOG_INFO, line);
@@ -69,6 +70,7 @@ static int32_t witness_detach(void *self, warmcell_op op, const char *id)
 
 static const struct warmcell_option options[] = {
     {.name = "fail_first", .type = WARMCELL_OPTION_STRING, .default_value = ""},
+    {.name = "spare", .type = WARMCELL_OPTION_INTEGER, .help = "calls of that kind that succeed before it"},
     {.name = "pods", .type = WARMCELL_OPTION_BOOL},
     {0},
 };

@@ -26,8 +26,9 @@ def as_user(uid):
 
 
 def with_own_mounts(script=":"):
-    """A prefix that hides the machine's /run, and with it any manager that the machine runs."""
-    return ["unshare", "-m", "sh", "-ec", f'mount -t tmpfs -o mode=755 none /run; {script}; exec "$@"', "-"]
+    """A prefix that hides the machine's network, and its /run and so any manager that it runs."""
+    hide = "mount -t tmpfs -o mode=755 none /run; ip link set lo up"
+    return ["unshare", "-mn", "sh", "-ec", f'{hide}; {script}; exec "$@"', "-"]
 
 
 def processes_naming(text):
@@ -92,11 +93,12 @@ class Warmcell:
     def test_plugin(self, name):
         return self.build / "tests" / f"{name}.so"
 
-    def write_config(self, *pools, state="state"):
+    def write_config(self, *pools, state="state", listen=None):
+        listen = listen or f'listen = "unix:{state}/m.sock";'
         path = self.folder / "warmcell.conf"
         named = (pool if "name =" in pool else f'name = "default"; {pool}' for pool in pools)
         path.write_text(
-            f'manager = {{ listen = "unix:{state}/m.sock"; state_dir = "{state}";\n'
+            f'manager = {{ {listen} state_dir = "{state}";\n'
             f'            plugin_path = [ "{self.build}/tests" ]; }};\n'
             f"pools = ( {', '.join(f'{{ {pool} }}' for pool in named)} );\n"
         )
@@ -104,12 +106,12 @@ class Warmcell:
 
 
 class Manager:
-    def __init__(self, warmcell, *pools, state="state"):
+    def __init__(self, warmcell, *pools, state="state", listen=None):
         self.warmcell = warmcell
         self.state = warmcell.folder / state
         self.socket = self.state / "m.sock"
-        self.config = warmcell.write_config(*pools, state=state)
-        self.log_path = warmcell.folder / "manager.log"
+        self.config = warmcell.write_config(*pools, state=state, listen=listen)
+        self.log_path = warmcell.folder / f"{state}.log"
         warmcell.env["WARMCELL_MANAGER"] = f"unix:{self.socket}"
         self.start()
 
