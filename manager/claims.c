@@ -135,12 +135,6 @@ static void name_claim(struct lease *lease, const PROTO(ClaimRequest) * request)
     lease->claim.key = xformat("%s\n%s\n%s", lease->owner, lease->agent, lease->key_id);
 }
 
-static char *public_host(const struct config *config, const PROTO(ClaimRequest) * request)
-{
-    return xstrdup(request->manager_host[0] ? request->manager_host
-                                            : address_format_host(&config->remote.address).text);
-}
-
 static void submit(struct rpc_call *call, const PROTO(ClaimRequest) * request, const struct caller *caller,
                    struct managed_pool *pool, int64_t ttl)
 {
@@ -161,8 +155,8 @@ static void submit(struct rpc_call *call, const PROTO(ClaimRequest) * request, c
         .wait = request->wait_us,
     };
     allow_set(lease, &rules);
-    if (caller->is_remote && pool->assembly.attachment == WARMCELL_ATTACHMENT_VETH)
-        lease->public_host = public_host(caller->manager->config, request);
+    if (caller->our_host && pool->assembly.attachment == WARMCELL_ATTACHMENT_VETH)
+        lease->public_host = xstrdup(request->manager_host[0] ? request->manager_host : caller->our_host);
     name_claim(lease, request);
     record_arrival(lease, pool, now);
     rpc_call_listen(call, &(struct rpc_call_events){.cancelled = withdraw}, lease);
@@ -183,7 +177,7 @@ void serve_claim(struct rpc_call *call, const void *message, void *context)
         rpc_call_fail(call, RPC_NOT_FOUND, "%s", err.text);
     else if (malformed(request))
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "%s", malformed(request));
-    else if (caller->is_remote &&
+    else if (caller->our_host &&
              caller->manager->pools[index].assembly.attachment == WARMCELL_ATTACHMENT_NONE)
         rpc_call_fail(
             call, RPC_FAILED_PRECONDITION,

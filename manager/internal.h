@@ -65,7 +65,9 @@ struct caller {
     struct manager *manager;
     char name[80]; /* "uid:N", or "name:" and the name in its certificate */
     bool is_operator;
-    bool is_remote; /* on another host, so a unix socket is of no use to it; known only in a claim */
+    /* Only in a claim from another host, where a unix socket is of no use: our address, as seen from there.
+     */
+    const char *our_host;
 };
 
 enum {

@@ -128,7 +128,7 @@ void lease_end(struct lease *lease, enum outcome outcome)
     answer_waiters(lease);
     allow_abandon(lease);
     denied_abandon(lease);
-    rules_clear(&lease->rules);
+    allow_set(lease, &(struct rules){0});
 }
 
 void lease_free(struct lease *lease)

@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -174,12 +173,13 @@ static int take_state_folder(struct daemon *daemon, struct config *config, struc
     if (daemon->manager.options->is_private)
         return 0;
 
-    /* A file that only we can open, so that no other user can hold the lock. */
+    /* A file that only we can open, so that no other user can hold the lock. A lock of this kind is the
+     * process's own, so a child that we were just starting cannot keep it after we are killed. */
     autofree char *path = xformat("%s/lock", real);
     daemon->state_lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (daemon->state_lock < 0)
         return error_errno(err, "cannot open %s", path);
-    if (flock(daemon->state_lock, LOCK_EX | LOCK_NB) < 0)
+    if (fcntl(daemon->state_lock, F_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0)
         return error_set(err, EADDRINUSE,
                          "another manager uses the state folder %s; stop it, or set another state_dir", real);
     return 0;

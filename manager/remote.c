@@ -10,27 +10,34 @@ enum {
     MAX_ROUTES = 32,
 };
 
-/* This sends nothing. The kernel only picks a source, which for an address of our own is that address. */
-static bool is_on_this_host(const struct rpc_call *call)
+/* The source that the kernel picks to reach `peer`. This sends nothing. */
+static bool find_source(const struct address *peer, struct address *source)
 {
-    autofree char *peer = rpc_call_peer_address(call);
-    struct address address;
-    uint16_t port = 0;
-    if (!peer || !endpoint_parse(peer, &address, &port))
-        return false;
     union {
         struct sockaddr_storage any;
         struct sockaddr_in four;
         struct sockaddr_in6 six;
     } name;
-    socklen_t length = endpoint_to_socket(&address, port, &name.any);
-    autoclose int fd = socket(address.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    socklen_t length = endpoint_to_socket(peer, 1, &name.any);
+    autoclose int fd = socket(peer->family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, (struct sockaddr *)&name, length) < 0 ||
         getsockname(fd, (struct sockaddr *)&name, &length) < 0)
         return false;
-    const void *source =
-        address.family == AF_INET ? (void *)&name.four.sin_addr : (void *)&name.six.sin6_addr;
-    return memcmp(source, address.bytes, address_size(&address)) == 0;
+    *source = address_make(peer->family, peer->family == AF_INET ? (void *)&name.four.sin_addr
+                                                                 : (void *)&name.six.sin6_addr);
+    return true;
+}
+
+/* NULL for a client on this host. */
+static char *our_host_for(const struct rpc_call *call, const struct remote_config *config)
+{
+    autofree char *text = rpc_call_peer_address(call);
+    struct address peer;
+    struct address source = config->address;
+    if (text && endpoint_parse(text, &peer, &(uint16_t){0}) && find_source(&peer, &source) &&
+        address_equal(&peer, &source))
+        return NULL;
+    return xstrdup(address_format_host(address_is_any(&config->address) ? &source : &config->address).text);
 }
 
 static void serve_named(struct rpc_call *call, const void *request, void *context)
@@ -44,9 +51,10 @@ static void serve_named(struct rpc_call *call, const void *request, void *contex
         return;
     }
     const struct rpc_method *method = rpc_call_method(call);
-    struct caller caller = {.manager = manager,
-                            .is_operator = strv_contains(&manager->config->remote.operators, name),
-                            .is_remote = method == &RPC_CLAIM && !is_on_this_host(call)};
+    const struct remote_config *config = &manager->config->remote;
+    autofree char *our_host = method == &RPC_CLAIM ? our_host_for(call, config) : NULL;
+    struct caller caller = {
+        .manager = manager, .is_operator = strv_contains(&config->operators, name), .our_host = our_host};
     snprintf(caller.name, sizeof caller.name, "name:%s", name);
     const struct rpc_route *route = control_routes;
     while (route->method != method)

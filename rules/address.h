@@ -30,6 +30,12 @@ static inline bool address_equal(const struct address *left, const struct addres
     return memcmp(left, right, sizeof *left) == 0;
 }
 
+/* 0.0.0.0 or :: */
+static inline bool address_is_any(const struct address *address)
+{
+    return address_equal(address, &(struct address){.family = address->family});
+}
+
 struct address address_make(int family, const void *bytes);
 bool address_parse(const char *text, struct address *address);
 struct address_text address_format(const struct address *address);

@@ -63,11 +63,11 @@ static char *resolve(const struct reader *reader, const char *path)
 
 static int read_manager(const struct reader *reader, const config_setting_t *group)
 {
-    const struct group_rules rules = {
-        .label = "manager has no setting",
-        .schema = manager_schema,
-        .planned = NAMES("metrics"),
-        .others = reader->is_private ? NAMES("listen", "tls", "metrics") : NAMES("listen", "tls")};
+    const struct group_rules rules = {.label = "manager has no setting",
+                                      .schema = manager_schema,
+                                      .planned = NAMES("metrics"),
+                                      .others = reader->is_private ? NAMES("listen", "tls", "metrics")
+                                                                   : NAMES("listen", "tls")};
     autooptions struct options values = {0};
     if (group_read(&reader->place, group, &rules, &values) < 0)
         return error_result(reader->place.err);

@@ -21,7 +21,6 @@ GOOD, GOOD6, OTHER, OTHER6 = "203.0.113.10", "2001:db8::10", "203.0.113.11", "20
 ROTATION = [f"203.0.113.{last}" for last in range(20, 24)]
 RESOLVER, INTRANET, BACK_OFFICE = "203.0.113.53", "10.20.0.5", "10.30.0.5"
 NAMES = {
-    "a.test": [GOOD, GOOD6],
     "api.a.test": [GOOD],
     "deep.er.a.test": [GOOD],
     "b.test": [OTHER, OTHER6],
@@ -117,7 +116,8 @@ class World:
         options = ["conf-file=/dev/null", "no-resolv", "no-hosts", "pid-file=", "local=/test/", "local-ttl=1"]
         options += [f"addn-hosts={self.folder}/hosts", f"log-facility={self.folder}/dns.log", "log-queries"]
         options += [f"listen-address={RESOLVER}", "bind-interfaces", "cname=alias.test,hop.test,brief.test"]
-        options += [f"host-record=lasting.test,{OTHER},600", "txt-record=a.test,greetings"]
+        options += [f"host-record=a.test,{GOOD},{GOOD6},600", f"host-record=lasting.test,{OTHER},600"]
+        options += ["txt-record=a.test,greetings"]
         self.resolver = self.internet.start(
             "dnsmasq", "--no-daemon", *(f"--{option}" for option in options), stderr=subprocess.DEVNULL
         )

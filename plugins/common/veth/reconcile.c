@@ -64,6 +64,8 @@ static int reconcile(struct veth *veth, const char *const *keep, struct error *e
 int32_t veth_reconcile(void *self, warmcell_op op, const char *const *keep)
 {
     const struct warmcell_host *host = ((struct veth *)self)->host;
+    if (!((struct veth *)self)->gate)
+        return -EINVAL; /* it has not started */
     struct error err = {0};
     int result = reconcile(self, keep, &err);
     host->finished(host, op, result, err.text, NULL);

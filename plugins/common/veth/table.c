@@ -28,6 +28,7 @@ static void declare_source_check(const char *ours, struct script *script)
 {
     script_add(script, "add chain", "source { type filter hook prerouting priority -450; }");
     script_add(script, "add rule", "source iifname != %s accept", ours);
+    script_add(script, "add rule", "source ip hdrlength != 5 drop"); /* options could route it elsewhere */
     for (const struct ip_words *v = ip_versions; v < ip_versions + ARRAY_SIZE(ip_versions); v++)
         script_add(script, "add rule", "source iifname . %s saddr @sources%c accept", v->ip, v->digit);
     script_add(script, "add rule", "source drop");
@@ -88,10 +89,9 @@ static void declare_nat(const struct plan *plan, const char *ours, struct script
     script_add(script, "add rule", "arriving iifname \"" LINK_PREFIX "*\" return");
 
     const struct address *public = &plan->public_address;
-    bool anywhere = address_equal(public, &(struct address){.family = public->family});
     for (const struct ip_words *v = ip_versions; public->family && v < ip_versions + ARRAY_SIZE(ip_versions);
          v++) {
-        if (anywhere)
+        if (address_is_any(public))
             script_add(script, "add rule",
                        "arriving meta nfproto %s fib daddr type local dnat %s to tcp dport map @ports%c",
                        v->name, v->ip, v->digit);
