@@ -62,7 +62,7 @@ bool address_is_private(const struct address *address)
     return inner.family == AF_INET6 && !prefix_has(&global, &inner);
 }
 
-bool number_parse(const char *text, size_t length, unsigned most, unsigned *number)
+bool decimal_parse(const char *text, size_t length, unsigned most, unsigned *number)
 {
     if (length < 1 || length > 9 || strspn(text, "0123456789") < length || (text[0] == '0' && length > 1))
         return false;
@@ -79,7 +79,7 @@ bool prefix_parse(const char *text, struct prefix *prefix)
     if (!address_parse(address, &prefix->address))
         return false;
     unsigned length = 8 * address_size(&prefix->address);
-    if (*slash && !number_parse(slash + 1, strlen(slash + 1), length, &length))
+    if (*slash && !decimal_parse(slash + 1, strlen(slash + 1), length, &length))
         return false;
     prefix->length = (uint8_t)length;
     return true;
@@ -137,7 +137,7 @@ bool endpoint_parse(const char *text, struct address *address, uint16_t *port)
     unsigned number = *port;
     if (!address_parse(host, address) ||
         (*rest &&
-         (*rest != ':' || !number_parse(rest + 1, strlen(rest + 1), UINT16_MAX, &number) || !number)))
+         (*rest != ':' || !decimal_parse(rest + 1, strlen(rest + 1), UINT16_MAX, &number) || !number)))
         return false;
     *port = (uint16_t)number;
     return true;

@@ -57,7 +57,7 @@ bool prefix_contains(const struct prefix *outer, const struct prefix *inner);
 bool prefix_has(const struct prefix *prefix, const struct address *address);
 
 /* A decimal number with no sign and no leading zero, which is all `length` bytes of `text`. */
-bool number_parse(const char *text, size_t length, unsigned most, unsigned *number);
+bool decimal_parse(const char *text, size_t length, unsigned most, unsigned *number);
 /* ADDRESS:PORT or [ADDRESS]:PORT; also an address alone, which leaves `*port` as it is. */
 bool endpoint_parse(const char *text, struct address *address, uint16_t *port);
 /* Returns the length of the result. */

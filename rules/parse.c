@@ -100,8 +100,8 @@ static int parse_ports(const char *text, struct warmcell_rule *rule, struct erro
     const char *second = *dash ? dash + 1 : text;
     unsigned first = 0;
     unsigned last = 0;
-    if (!number_parse(text, (size_t)(dash - text), UINT16_MAX, &first) ||
-        !number_parse(second, strlen(second), UINT16_MAX, &last) || !first)
+    if (!decimal_parse(text, (size_t)(dash - text), UINT16_MAX, &first) ||
+        !decimal_parse(second, strlen(second), UINT16_MAX, &last) || !first)
         return error_set(err, EINVAL, "after the colon comes a port from 1 to 65535, or FIRST-LAST");
     if (first > last)
         return error_set(err, EINVAL, "the first port is above the last");

@@ -43,7 +43,7 @@ static void policy_spoke(struct source *source)
 static int prepare(int argc, char **argv, struct error *err)
 {
     unsigned rate = 0;
-    if (argc < 3 || argc > 4 || !number_parse(argv[2], strlen(argv[2]), SECOND, &rate) || !rate)
+    if (argc < 3 || argc > 4 || !decimal_parse(argv[2], strlen(argv[2]), SECOND, &rate) || !rate)
         return error_set(err, EINVAL, "a network policy starts this program; try `warmcell run --allow`");
     clients_set_rate(rate);
     return upstream_configure(argv[3], err) < 0 || events_open(err) < 0 ? error_result(err) : confine(err);

@@ -113,7 +113,7 @@ static struct member *read_link_line(struct veth *veth, const char *id, const st
     unsigned port = 0;
     if (words->count != 4 || strcmp(words->items[0], "link") != 0 ||
         !address_parse(words->items[1], &address) || !prefix_has(subnet, &address) ||
-        !number_parse(words->items[3], strlen(words->items[3]), UINT16_MAX, &port))
+        !decimal_parse(words->items[3], strlen(words->items[3]), UINT16_MAX, &port))
         return NULL;
     struct member *member = member_new(veth, id, subnet_slot(subnet, &address));
     member->link.address6 =

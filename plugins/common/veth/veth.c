@@ -49,8 +49,8 @@ const struct warmcell_option veth_options[] = {
 static int parse_ports(const char *text, struct plan *plan, struct error *err)
 {
     const char *dash = strchr(text, '-');
-    if (!dash || !number_parse(text, (size_t)(dash - text), UINT16_MAX, &plan->first_public_port) ||
-        !number_parse(dash + 1, strlen(dash + 1), UINT16_MAX, &plan->last_public_port) ||
+    if (!dash || !decimal_parse(text, (size_t)(dash - text), UINT16_MAX, &plan->first_public_port) ||
+        !decimal_parse(dash + 1, strlen(dash + 1), UINT16_MAX, &plan->last_public_port) ||
         !plan->first_public_port || plan->first_public_port > plan->last_public_port)
         return error_set(err, EINVAL, "ports: \"%s\" is not FIRST-LAST, like 20000-29999", text);
     return 0;
