@@ -22,6 +22,8 @@ SUBCOMMANDS = [
     "list",
     "status",
     "plugins",
+    "simulate",
+    "compare",
     "certs",
     "doctor",
 ]

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from support.harness import ROOT
+from support.harness import ROOT, with_own_mounts
 
 POOL = b'pools = ( { name = "a"; allocator = { plugin = "process"; };\n%s\n} );\n'
 GOOD = POOL % b"min = 3;"
@@ -20,6 +20,7 @@ def test_defaults_are_the_documented_ones(warmcell):
     [pool] = json.loads(check(warmcell, b'pools = ( { name = "a"; } );').out)["pools"]
     roots = ["/workspace", "/tmp", "/var/tmp", "/home/user"]
     assert pool.pop("max_starting") >= 8
+    assert pool.pop("egress") == {"always": [], "permit": [], "private": []}
     assert pool == {
         **{"name": "a", "allocator": "gvisor", "estimator": "heuristic", "policy": None, "isolation": "user-kernel"},
         **{"min": 2, "max": 32, "capacity": None, "hit_goal": 0.99, "lease_seconds": 600},
@@ -122,5 +123,6 @@ def test_check_starts_and_makes_nothing(warmcell):
 
 @pytest.mark.parametrize("path", sorted((ROOT / "conf").glob("*.conf")), ids=lambda path: path.name)
 def test_shipped_configs_run_a_command(warmcell, path):
+    warmcell.prefix = with_own_mounts("echo 1 >/proc/sys/net/ipv4/ip_forward")
     warmcell("check", "--config", path)
     assert warmcell("run", "--config", path, "--", "echo", "hi").out == "hi\n"
