@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -26,3 +27,9 @@ static inline int error_result(const struct error *err)
 #define error_errno(err, ...) (error_fill_errno(err, __VA_ARGS__), error_result(err))
 /* Puts "CONTEXT: " in front of the error that is already there. */
 #define error_wrap(err, ...) (error_prefix(err, __VA_ARGS__), error_result(err))
+
+/* With only the description of the code. */
+static inline int error_plain(struct error *err, int code)
+{
+    return error_set(err, code, "%s", strerror(code));
+}

@@ -150,6 +150,17 @@ int list_folder(int dir, const char *path, struct strv *names)
     return 0;
 }
 
+/* Not with O_DIRECTORY, beside which gVisor ignores O_NOFOLLOW, unless O_PATH is set too. */
+int open_real_folder(int dir, const char *name)
+{
+    struct stat info;
+    autoclose int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 ? errno != ELOOP : fstat(fd, &info) < 0)
+        return -1;
+    errno = ENOTDIR;
+    return fd >= 0 && S_ISDIR(info.st_mode) ? take_fd(&fd) : -1;
+}
+
 char *read_link(int dir, const char *path)
 {
     char target[PATH_MAX];

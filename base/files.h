@@ -26,5 +26,7 @@ int make_folders(const char *path, mode_t mode, struct error *err);
 int remove_tree(const char *path, struct error *err);
 /* Adds the names in a folder, without "." and "..", and sorts the list. */
 int list_folder(int dir, const char *path, struct strv *names);
+/* Opens a folder for reading, and never a symlink to one. */
+int open_real_folder(int dir, const char *name);
 /* The target of a symlink, or NULL. */
 char *read_link(int dir, const char *path);

@@ -88,3 +88,11 @@ void strv_clear(struct strv *list)
     free(list->items);
     *list = (struct strv){0};
 }
+
+size_t list_length(const char *const *texts)
+{
+    size_t count = 0;
+    while (texts && texts[count])
+        count++;
+    return count;
+}

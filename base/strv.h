@@ -15,6 +15,7 @@ void strv_add(struct strv *list, const char *text);
 PRINTF(2, 3) void strv_addf(struct strv *list, const char *format, ...);
 /* `texts` ends with NULL, or is NULL. */
 void strv_extend(struct strv *list, const char *const *texts);
+size_t list_length(const char *const *texts);
 #define STRV_ADD(list, ...) strv_extend(list, (const char *const[]){__VA_ARGS__, NULL})
 
 /* Adds a KEY=VALUE pair, in place of one with the same key if there is one. */

@@ -21,25 +21,33 @@ bool text_is_pair(const char *text)
     return text[0] != '=' && strchr(text, '=');
 }
 
-/* The length of the character at `text`, or 0 when it is malformed, a control character or the end. */
-static size_t printable_length(const char *text)
+size_t text_character(const char *text, size_t left, uint32_t *point)
 {
-    static const uint32_t smallest[] = {0, 0x20, 0xa0, 0x800, 0x10000};
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
+    *point = bytes[0];
     if (bytes[0] < 0x80)
-        return bytes[0] >= 0x20 && bytes[0] != 0x7f;
-    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return 1;
+    size_t length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4 || length > left)
         return 0;
 
-    size_t length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t point = bytes[0] & (0x7fU >> length);
+    *point &= 0x7fU >> length;
     for (size_t i = 1; i < length; i++) {
         if ((bytes[i] & 0xc0) != 0x80)
             return 0;
-        point = point << 6 | (bytes[i] & 0x3f);
+        *point = *point << 6 | (bytes[i] & 0x3f);
     }
-    bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
+    bool surrogate = *point >= 0xd800 && *point <= 0xdfff;
+    return *point < smallest[length] || *point > 0x10ffff || surrogate ? 0 : length;
+}
+
+/* The length of the character at `text`, or 0 when it is malformed, a control character or the end. */
+static size_t printable_length(const char *text)
+{
+    uint32_t point = 0;
+    size_t length = text_character(text, SIZE_MAX, &point);
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) ? 0 : length;
 }
 
 bool text_is_printable(const char *text)

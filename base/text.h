@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/memory.h"
 
@@ -11,6 +12,8 @@ bool text_is_empty(const char *text); /* NULL too */
 /* Whether `text` is KEY=VALUE with a key that is not empty. */
 bool text_is_pair(const char *text);
 
+/* Reads one character of UTF-8 from `left` bytes. Returns its length, or 0 when it is malformed. */
+size_t text_character(const char *text, size_t left, uint32_t *point);
 /* Whether `text` is valid UTF-8 with no control character. */
 bool text_is_printable(const char *text);
 /* Makes it so, with a space for each line break or tab and '?' for any other bad byte. */

@@ -52,3 +52,14 @@ static inline void *tree_any(void *const *tree)
 {
     return *tree ? *(void **)*tree : NULL;
 }
+
+static inline void tree_keep_item(void *item)
+{
+    (void)item;
+}
+
+/* Empties it, and leaves the items alone. */
+static inline void tree_clear(void **tree)
+{
+    tdestroy(take_at(tree), tree_keep_item);
+}

@@ -3,6 +3,7 @@
  *   claims COUNT PERIOD_US   claims on a schedule, and runs /bin/echo in each sandbox
  *   command                  runs /bin/echo through warmcell, in one sandbox that it keeps
  *   floor                    has bench/floor start /bin/echo inside that same sandbox
+ *   script, script_floor     the same two for the script `echo hi`
  *
  * Each answer is a line of times in microseconds. Usage: measure MANAGER FLOOR_PROGRAM */
 #include <inttypes.h>
@@ -35,18 +36,22 @@ static const struct warmcell_event *expect(warmcell_process *process, uint32_t t
     return event;
 }
 
-static warmcell_process *start(warmcell_sandbox *sandbox, const char *const *argv, uint32_t flags)
+static warmcell_process *start(warmcell_sandbox *sandbox, const char *script, const char *const *argv,
+                               uint32_t flags)
 {
     warmcell_process *process = NULL;
-    const struct warmcell_command command = {.size = sizeof command, .flags = flags, .argv = argv};
+    const struct warmcell_command command = {
+        .size = sizeof command, .flags = flags, .script = script, .argv = argv};
     check(warmcell_exec(sandbox, &command, &process, &error));
     return process;
 }
 
 /* Returns when its output came. */
-static int64_t echo(warmcell_sandbox *sandbox)
+static int64_t echo(warmcell_sandbox *sandbox, bool as_script)
 {
-    warmcell_process *process = start(sandbox, (const char *const[]){"/bin/echo", "hi", NULL}, 0);
+    warmcell_process *process = as_script
+                                    ? start(sandbox, "echo hi", NULL, 0)
+                                    : start(sandbox, NULL, (const char *const[]){"/bin/echo", "hi", NULL}, 0);
     expect(process, WARMCELL_EVENT_STDOUT);
     int64_t first_output = clock_now();
     expect(process, WARMCELL_EVENT_EXIT);
@@ -63,7 +68,7 @@ static void measure_claims(warmcell_manager *manager, long count, int64_t period
         warmcell_sandbox *sandbox = NULL;
         check(warmcell_claim(manager, NULL, &sandbox, &error));
         int64_t claimed = clock_now();
-        int64_t first_output = echo(sandbox);
+        int64_t first_output = echo(sandbox, false);
         check(warmcell_release(sandbox, 0, &error));
         warmcell_sandbox_close(sandbox);
         printf("%" PRId64 " %" PRId64 " ", claimed - due, first_output - due);
@@ -85,9 +90,12 @@ int main(int argc, char **argv)
         return 2;
     check(warmcell_manager_open(argv[1], &manager, &error));
     check(warmcell_claim(manager, NULL, &kept, &error));
-    check(warmcell_upload(kept, argv[2], "floor", &error));
+    check(warmcell_upload(kept, argv[2], "floor", NULL, NULL, &error));
     warmcell_process *floor =
-        start(kept, (const char *const[]){"./floor", "/bin/echo", "hi", NULL}, WARMCELL_WITH_STDIN);
+        start(kept, NULL, (const char *const[]){"./floor", "/bin/echo", "hi", NULL}, WARMCELL_WITH_STDIN);
+    warmcell_process *script_floor =
+        start(kept, NULL, (const char *const[]){"./floor", "/bin/bash", "-c", "echo hi", NULL},
+              WARMCELL_WITH_STDIN);
 
     for (char line[64]; fgets(line, sizeof line, stdin); putchar('\n'), fflush(stdout)) {
         int64_t begun = clock_now();
@@ -97,13 +105,16 @@ int main(int argc, char **argv)
             measure_claims(manager, count, strtol(rest, NULL, 10));
         } else if (strcmp(line, "floor\n") == 0) {
             measure_floor(floor);
+        } else if (strcmp(line, "script_floor\n") == 0) {
+            measure_floor(script_floor);
         } else {
-            echo(kept);
+            echo(kept, strcmp(line, "script\n") == 0);
             printf("%" PRId64, clock_now() - begun);
         }
     }
 
     warmcell_process_close(floor);
+    warmcell_process_close(script_floor);
     check(warmcell_release(kept, WARMCELL_UNTIL_GONE, &error));
     warmcell_sandbox_close(kept);
     warmcell_manager_close(manager);

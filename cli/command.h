@@ -27,11 +27,16 @@ struct command {
 /* In the order of the overview. Each is defined in commands/NAME.c. */
 #define COMMANDS(EACH) \
     EACH(run) \
+    EACH(mcp) \
     EACH(serve) \
     EACH(check) \
     EACH(claim) \
     EACH(exec) \
+    EACH(shell) \
     EACH(cp) \
+    EACH(ls) \
+    EACH(find) \
+    EACH(grep) \
     EACH(allow) \
     EACH(denied) \
     EACH(renew) \

@@ -89,6 +89,8 @@ static int relay_output(warmcell_process *process, int64_t timeout, struct warmc
     const struct warmcell_event *event = NULL;
     while (warmcell_process_next(process, &event, error) == 0) {
         if (event->type == WARMCELL_EVENT_EXIT) {
+            if (event->commit_error)
+                log_error("the script's changes to its environment were refused: %s", event->commit_error);
             if (event->timed_out)
                 log_error("the command timed out after %s", format_duration(timeout).text);
             return event->exit_code >= 0 && event->exit_code <= 255
@@ -134,16 +136,20 @@ static bool outputs_are_one(void)
            output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
 }
 
-int execution_run(warmcell_sandbox *sandbox, struct warmcell_command command, struct warmcell_error *error)
+int execution_relay(warmcell_process *process, const struct warmcell_command *command,
+                    struct warmcell_error *error)
 {
     signal(SIGPIPE, SIG_IGN);
+    int status = command->flags & WARMCELL_WITH_STDIN ? relay_with_stdin(process, command->timeout, error)
+                                                      : relay_output(process, command->timeout, error);
+    warmcell_process_close(process);
+    return status;
+}
+
+int execution_run(warmcell_sandbox *sandbox, struct warmcell_command command, struct warmcell_error *error)
+{
     command.flags |=
         (stdin_is_null() ? 0 : WARMCELL_WITH_STDIN) | (outputs_are_one() ? WARMCELL_MERGE_STDERR : 0);
     warmcell_process *process = NULL;
-    if (warmcell_exec(sandbox, &command, &process, error))
-        return -1;
-    int status = command.flags & WARMCELL_WITH_STDIN ? relay_with_stdin(process, command.timeout, error)
-                                                     : relay_output(process, command.timeout, error);
-    warmcell_process_close(process);
-    return status;
+    return warmcell_exec(sandbox, &command, &process, error) ? -1 : execution_relay(process, &command, error);
 }

@@ -19,6 +19,10 @@
         "--env", "K[=V]", "set a variable; K alone copies ours, so that it does not show in ps", \
             .list = (env) \
     }
+#define FLAG_CWD(cwd) \
+    { \
+        "--cwd", "DIR", "the directory, for this command only", .text = (cwd) \
+    }
 #define FLAG_POOL(pool) \
     { \
         "--pool", "P", "the pool; by default \"default\", or the only one", .text = (pool) \
@@ -42,3 +46,6 @@ void execution_resolve_env(const struct command *self, struct strv *env);
 
 /* Returns the command's exit status, or -1 with an error. */
 int execution_run(warmcell_sandbox *sandbox, struct warmcell_command command, struct warmcell_error *error);
+/* The same for one that has been started. It closes the process. */
+int execution_relay(warmcell_process *process, const struct warmcell_command *command,
+                    struct warmcell_error *error);

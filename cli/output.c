@@ -36,6 +36,17 @@ json_t *json_text(const char *text)
     return json_string(copy);
 }
 
+json_t *json_bytes(const char *data, size_t length)
+{
+    autofree char *text = xmalloc(3 * length + 1);
+    char *end = text;
+    for (size_t at = 0, size = 0; at < length; at += size ? size : 1) {
+        size = text_character(data + at, length - at, &(uint32_t){0});
+        end = size ? mempcpy(end, data + at, size) : stpcpy(end, "\xef\xbf\xbd");
+    }
+    return json_stringn(text, (size_t)(end - text));
+}
+
 json_t *json_texts(const char *const *texts, size_t count)
 {
     json_t *array = json_array();

@@ -12,6 +12,8 @@ void print_json(json_t *document);
 
 /* JSON text from any bytes; null for NULL or "". */
 json_t *json_text(const char *text);
+/* The same, but only what is not UTF-8 is changed, to U+FFFD. */
+json_t *json_bytes(const char *data, size_t length);
 json_t *json_texts(const char *const *texts, size_t count);
 /* RFC 3339; null for 0. */
 json_t *json_time(int64_t utc);

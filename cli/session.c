@@ -136,7 +136,7 @@ warmcell_sandbox *session_claim(const struct session_options *options, struct wa
     for (size_t i = 0; sandbox && i < options->copies.count; i++) {
         const char *remote = NULL;
         autofree char *local = split_copy(options->copies.items[i], &remote);
-        if (copy_in(sandbox, local, remote, error))
+        if (copy_in(sandbox, local, remote, NULL, error))
             return NULL;
     }
     return sandbox;

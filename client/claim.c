@@ -10,14 +10,6 @@ enum {
     ATTEMPTS = 3
 };
 
-static size_t count_of(const char *const *list)
-{
-    size_t count = 0;
-    while (list && list[count])
-        count++;
-    return count;
-}
-
 /* A connection that broke may have lost a reply. A higher attempt then destroys the sandbox that it granted.
  */
 static PROTO(ClaimResponse) * ask(warmcell_manager *manager, const struct warmcell_claim_options *options,
@@ -38,7 +30,7 @@ static PROTO(ClaimResponse) * ask(warmcell_manager *manager, const struct warmce
     request.ttl_us = options->ttl;
     request.wait_us = options->wait == WARMCELL_NO_WAIT ? 0 : options->wait ? options->wait : DEFAULT_WAIT;
     request.allow = (char **)options->allow;
-    request.n_allow = count_of(options->allow);
+    request.n_allow = list_length(options->allow);
     autofree char *host = request.manager_host = manager_host(manager);
 
     int64_t timeout = MIN(MAX(request.wait_us, 0), 1000 * DAY) + CONTROL_TIMEOUT;

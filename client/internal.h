@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/strv.h"
 #include "client/control.h"
 #include "rpc/stream.h"
 

@@ -1,4 +1,4 @@
-/* libwarmcell: lease a sandbox from a manager, then run commands and write files in it directly.
+/* libwarmcell: lease a sandbox from a manager, then run commands and move files in it directly.
  *
  * A function that can fail returns 0, or else a WARMCELL_ERROR_* code and fills in `error`, which may be
  * NULL. Times are microseconds. A list of strings ends with NULL, and NULL is an empty list. A struct that
@@ -123,11 +123,13 @@ int warmcell_denied(warmcell_sandbox *sandbox,
                     void (*visit)(const struct warmcell_refusal *refusal, void *context), void *context,
                     struct warmcell_error *error);
 
-/* Commands */
+/* Commands. What a script exports, and its directory, carry over to later commands. */
 
 enum {
-    WARMCELL_WITH_STDIN = 1,  /* else stdin is at end of file */
-    WARMCELL_MERGE_STDERR = 2 /* into stdout, in order */
+    WARMCELL_WITH_STDIN = 1,   /* else stdin is at end of file */
+    WARMCELL_MERGE_STDERR = 2, /* into stdout, in order */
+    WARMCELL_NO_COMMIT = 4,    /* nothing of this script carries over */
+    WARMCELL_TERMINAL = 8      /* for stdin, stdout and stderr, of `rows` and `columns` */
 };
 
 struct warmcell_command {
@@ -137,16 +139,21 @@ struct warmcell_command {
     const char *const *argv;
     const char *const *env; /* KEY=VALUE pairs, for this command only */
     const char *cwd;
-    int64_t timeout; /* 0 for none */
+    int64_t timeout;   /* 0 for none */
+    const char *group; /* for commands that run in parallel, and must not see each other's changes */
+    uint32_t rows;
+    uint32_t columns;
 };
 
 /* Skip types that you do not know. */
 enum {
     WARMCELL_EVENT_STDOUT = 1,
     WARMCELL_EVENT_STDERR = 2,
-    WARMCELL_EVENT_EXIT = 3 /* the last */
+    WARMCELL_EVENT_EXIT = 3,   /* the last */
+    WARMCELL_EVENT_SKIPPED = 4 /* after an attach: `length` bytes of output are no longer there */
 };
 
+/* Only the library makes one, so it may grow. */
 struct warmcell_event {
     uint32_t type;
     int32_t exit_code; /* as a shell reports it, and 124 after a timeout */
@@ -154,11 +161,13 @@ struct warmcell_event {
     int32_t timed_out;
     const void *data; /* of output */
     size_t length;
+    const char *commit_error; /* NULL, or why the script's changes to its environment were refused */
 };
 
-/* Returns once the sandbox has taken the command. */
+/* Returns once the sandbox has taken the command, and so has given it its place in the order. */
 int warmcell_exec(warmcell_sandbox *sandbox, const struct warmcell_command *command,
                   warmcell_process **process, struct warmcell_error *error);
+uint64_t warmcell_process_id(const warmcell_process *process);
 /* Waits for the next event, which is valid until the next call. A command whose output is not read is held
  * up. */
 int warmcell_process_next(warmcell_process *process, const struct warmcell_event **event,
@@ -170,13 +179,56 @@ int warmcell_process_write(warmcell_process *process, const void *data, size_t l
                            struct warmcell_error *error);
 void warmcell_process_close_stdin(warmcell_process *process);
 
-/* From any thread: kills the command and all that it started, and wakes the calls that wait. */
+/* From any thread: wakes the calls that wait, and kills the command and all that it started. After an attach,
+ * it only detaches. */
 void warmcell_process_cancel(warmcell_process *process);
 /* Cancels a command that has not ended. Accepts NULL. */
 void warmcell_process_close(warmcell_process *process);
 
-/* Files. A relative path in a sandbox starts at its workdir. When some paths fail, the rest are still
- * written, and the message lists as many of them as fit. */
+struct warmcell_output {
+    const char *data; /* with a NUL added */
+    size_t length;
+    size_t head;  /* where in `data` something was cut out, if */
+    uint64_t cut; /* this many bytes were */
+};
+
+/* Only the library makes one, so it may grow. */
+struct warmcell_result {
+    const struct warmcell_event *exit;
+    struct warmcell_output out;
+    struct warmcell_output err;
+    uint64_t skipped; /* see WARMCELL_EVENT_SKIPPED */
+};
+
+/* Reads all events that are left. Of each stream it keeps `limit` bytes, half from its head and half from its
+ * tail; 0 is 16 MiB. The result lasts until the process is closed. */
+int warmcell_process_collect(warmcell_process *process, size_t limit, const struct warmcell_result **result,
+                             struct warmcell_error *error);
+
+/* Background commands outlive the connection, and commit nothing. Any process with the handle can use the id.
+ */
+
+enum {
+    WARMCELL_NO_OUTPUT = 1 /* for an attach: only wait for the exit */
+};
+
+int warmcell_start(warmcell_sandbox *sandbox, const struct warmcell_command *command, uint64_t *id,
+                   struct warmcell_error *error);
+/* Its events start with the output that the sandbox has kept, less the first `offset` bytes that it ever
+ * wrote. */
+int warmcell_attach(warmcell_sandbox *sandbox, uint64_t id, uint64_t offset, uint32_t flags,
+                    warmcell_process **process, struct warmcell_error *error);
+
+/* These two are for any command, and do nothing for one that has ended. A signal goes to its process group,
+ * and 0 kills all that it started. */
+int warmcell_signal(warmcell_sandbox *sandbox, uint64_t id, int signal, struct warmcell_error *error);
+int warmcell_resize(warmcell_sandbox *sandbox, uint64_t id, uint32_t rows, uint32_t columns,
+                    struct warmcell_error *error);
+
+/* Files. A relative path in a sandbox starts at its workdir. When some paths fail, the call goes on with the
+ * rest and returns WARMCELL_ERROR_FILE, and the message lists as many of them as fit.
+ *
+ * A call always sets its list, also when it fails, and the caller frees it. `failures` may be NULL. */
 
 enum {
     WARMCELL_FILE = 1,
@@ -185,9 +237,35 @@ enum {
     WARMCELL_OTHER_FILE = 4
 };
 
+typedef struct warmcell_list warmcell_list;
+
+/* Only the library makes one, so it may grow. A field that a call does not know is 0. */
+struct warmcell_entry {
+    const char *path;
+    const char *message; /* why the path failed, or NULL */
+    int32_t os_error;
+    uint32_t type;
+    uint32_t mode;
+    uint32_t is_cut; /* of a line */
+    uint64_t size;
+    int64_t mtime;       /* since the Unix epoch */
+    uint64_t line;       /* of a match, from 1 */
+    const char *content; /* of a file that was read, a symlink's target or a line; with a NUL added */
+    size_t length;
+};
+
+/* NULL past the last. */
+const struct warmcell_entry *warmcell_list_entry(const warmcell_list *list, size_t index);
+/* Whether a search had more results than its limit. */
+int warmcell_list_is_truncated(const warmcell_list *list);
+/* Accepts NULL. */
+void warmcell_list_free(warmcell_list *list);
+
 enum {
-    WARMCELL_SET_MODE = 1, /* for a write; else what exists keeps its mode */
-    WARMCELL_FOLLOW = 2    /* for warmcell_stat() */
+    WARMCELL_SET_MODE = 1,  /* for a write; else what exists keeps its mode */
+    WARMCELL_EXCLUSIVE = 2, /* for a symlink; else it replaces what is there */
+    WARMCELL_FOLLOW = 4,    /* for warmcell_stat() */
+    WARMCELL_NO_FOLLOW = 8  /* for a download: do not follow `local` if that is a symlink */
 };
 
 struct warmcell_file {
@@ -200,25 +278,63 @@ struct warmcell_file {
     size_t length;
 };
 
-/* Writes them in as few calls as it can. Missing parents are made. Two entries keep their order when the path
- * of one is that of the other, or leads to it. */
+/* Missing parents are made. Directories and symlinks are written first, in their order, and then the files,
+ * side by side. Of two files with the same path, the later is written. */
 int warmcell_write_files(warmcell_sandbox *sandbox, const struct warmcell_file *files, size_t count,
-                         struct warmcell_error *error);
-/* Copies a file to exactly `remote`, or merges a tree into it, with modes and symlinks. */
-int warmcell_upload(warmcell_sandbox *sandbox, const char *local, const char *remote,
+                         warmcell_list **failures, struct warmcell_error *error);
+/* One entry for each path, in their order. A file of more than `max_bytes` fails with EFBIG; 0 is 1 GiB. */
+int warmcell_read_files(warmcell_sandbox *sandbox, const char *const *paths, uint64_t max_bytes,
+                        warmcell_list **files, struct warmcell_error *error);
+/* As `mkdir -p` and `rm -r`. */
+int warmcell_mkdir(warmcell_sandbox *sandbox, const char *const *paths, warmcell_list **failures,
+                   struct warmcell_error *error);
+int warmcell_remove(warmcell_sandbox *sandbox, const char *const *paths, warmcell_list **failures,
                     struct warmcell_error *error);
+int warmcell_rename(warmcell_sandbox *sandbox, const char *old_path, const char *new_path,
+                    struct warmcell_error *error);
+/* One entry, whose path is absolute. */
+int warmcell_stat(warmcell_sandbox *sandbox, const char *path, uint32_t flags, warmcell_list **entry,
+                  struct warmcell_error *error);
 
-struct warmcell_file_info {
-    uint32_t size; /* of this struct, set by the caller */
-    uint32_t type;
-    uint32_t mode;
-    uint32_t reserved;
-    uint64_t length;
-    int64_t mtime; /* since the Unix epoch */
+enum {
+    WARMCELL_RECURSIVE = 1,   /* for a listing; a grep always is */
+    WARMCELL_IGNORE_CASE = 2, /* for a grep */
+    WARMCELL_LITERAL = 4
 };
 
-int warmcell_stat(warmcell_sandbox *sandbox, const char *path, uint32_t flags,
-                  struct warmcell_file_info *info, struct warmcell_error *error);
+struct warmcell_search {
+    uint32_t size;
+    uint32_t flags;
+    const char *path;    /* NULL for the workdir */
+    const char *glob;    /* NULL for all; one with no slash is for names, and ** is any number of folders */
+    const char *pattern; /* for a grep: PCRE2 */
+    uint64_t limit;      /* 0 for 100,000 entries, or 10,000 matches */
+};
+
+/* Sorted by path. What could not be searched has an entry with a message. */
+int warmcell_list_files(warmcell_sandbox *sandbox, const struct warmcell_search *search,
+                        warmcell_list **entries, struct warmcell_error *error);
+int warmcell_grep(warmcell_sandbox *sandbox, const struct warmcell_search *search, warmcell_list **matches,
+                  struct warmcell_error *error);
+
+struct warmcell_copy_options {
+    uint32_t size;
+    uint32_t flags;
+    const char *const *exclude; /* globs, for an upload */
+    /* Called on the caller's thread, with bytes. */
+    void (*progress)(void *context, uint64_t done, uint64_t total);
+    void *context;
+};
+
+/* Both copy a file to exactly that path, or merge a tree into it, with modes and symlinks. `options` may be
+ * NULL. A download writes nothing outside `local`, whatever the sandbox sends, and drops set-id and sticky
+ * bits. */
+int warmcell_upload(warmcell_sandbox *sandbox, const char *local, const char *remote,
+                    const struct warmcell_copy_options *options, warmcell_list **failures,
+                    struct warmcell_error *error);
+int warmcell_download(warmcell_sandbox *sandbox, const char *remote, const char *local,
+                      const struct warmcell_copy_options *options, warmcell_list **failures,
+                      struct warmcell_error *error);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,11 +1,13 @@
 /* The state of the guest's server. Only the loop's thread changes it. */
 #pragma once
 
+#include <sys/queue.h>
 #include <uv.h>
 
-#include "guest/commands/keepers.h"
+#include "guest/commands/environment.h"
 #include "guest/files/resolve.h"
 #include "guest/fuse.h"
+#include "guest/shell/shell.h"
 
 struct guest {
     const struct settings *settings;
@@ -14,9 +16,21 @@ struct guest {
     struct roots roots;
 
     struct keepers keepers;
-    struct strv env;
-    const char *shell; /* NULL when the image has none */
-    int null;          /* /dev/null */
-    unsigned running;
+    struct environment environment;
+    struct shell shell;
+    int null; /* /dev/null */
+
     uint64_t last_order;
+    unsigned running;
+    void *processes; /* those that are running, by order */
+    LIST_HEAD(, background) background;
 };
+
+/* Fails a call with the status that fits the error. */
+static inline void guest_refuse(struct rpc_call *call, const struct error *err)
+{
+    enum rpc_code code = err->code == EINVAL    ? RPC_INVALID_ARGUMENT
+                         : err->code == ENOTSUP ? RPC_UNIMPLEMENTED
+                                                : RPC_RESOURCE_EXHAUSTED;
+    rpc_call_fail(call, code, "%s", err->text);
+}

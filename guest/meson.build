@@ -8,6 +8,22 @@ if get_option('guest') != ''
   subdir_done()
 endif
 
+# It names no libc and no versions of symbols, so that it loads beside glibc and musl alike.
+hook = shared_module(
+  'hook',
+  files('commands/link.c', 'shell/hook.c'),
+  name_prefix: '',
+  include_directories: top,
+  c_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-g0'],
+  link_args: ['-nostdlib', '-s', '-Wl,-z,noseparate-code'],
+)
+hook_header = custom_target(
+  input: hook,
+  output: 'hook.inc',
+  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+  capture: true,
+)
+
 # Static, so that it runs in any image.
 executable(
   'warmcell-guest',
@@ -22,6 +38,8 @@ executable(
     'boot/quirks.c',
     'boot/root.c',
     'boot/seed.c',
+    'commands/background.c',
+    'commands/backlog.c',
     'commands/descendants.c',
     'commands/environment.c',
     'commands/exec.c',
@@ -31,12 +49,25 @@ executable(
     'commands/keepers.c',
     'commands/launch.c',
     'commands/link.c',
+    'commands/order.c',
     'commands/pipes.c',
+    'commands/process.c',
+    'commands/stdio.c',
+    'files/grep.c',
+    'files/listing.c',
+    'files/moving.c',
+    'files/plan.c',
+    'files/reading.c',
     'files/resolve.c',
-    'files/service.c',
+    'files/search.c',
+    'files/task.c',
     'files/write.c',
+    'files/writing.c',
+    'shell/plain.c',
+    'shell/shell.c',
   ),
-  dependencies: [rpc, rpc_static, dependency('libuv-static', static: true)],
+  hook_header,
+  dependencies: [rpc, rpc_static, dependency('libuv-static', static: true), dependency('libpcre2-8', static: true)],
   link_args: ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-warnings', '-lstdc++', '-lm'],
   pie: false,
   c_args: '-fPIE',

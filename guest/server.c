@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "guest/commands/environment.h"
+#include "guest/commands/background.h"
 #include "guest/commands/exec.h"
-#include "guest/commands/invocation.h"
+
 #include "guest/files/service.h"
 #include "guest/guest.h"
 #include "guest/warm_up.h"
@@ -20,10 +20,22 @@ enum {
 
 static const struct rpc_route routes[] = {
     {&RPC_EXEC, serve_exec},
+    {&RPC_START, serve_start},
+    {&RPC_ATTACH, serve_attach},
+    {&RPC_SEND_INPUT, serve_send_input},
+    {&RPC_SIGNAL, serve_signal},
+    {&RPC_RESIZE, serve_resize},
     {&RPC_SET_ENVIRONMENT, serve_set_environment},
     {&RPC_WRITE_FILES, serve_write_files},
     {&RPC_WRITE_FILE, serve_write_file},
+    {&RPC_GET_READ_FILES_PLAN, serve_get_read_files_plan},
+    {&RPC_READ_FILES, serve_read_files},
+    {&RPC_READ_FILE, serve_read_file},
     {&RPC_STAT, serve_stat},
+    {&RPC_REMOVE, serve_remove},
+    {&RPC_RENAME, serve_rename},
+    {&RPC_LIST_FILES, serve_list_files},
+    {&RPC_GREP, serve_grep},
     {0},
 };
 
@@ -77,8 +89,7 @@ int server_run(const struct settings *settings, int init, struct error *err)
 
     guest.settings = settings;
     guest.keepers.init = init;
-    guest.shell = invocation_find_shell();
-    environment_init(&guest.env, settings);
+    environment_init(&guest.environment, settings);
     guest.null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (guest.null < 0)
         return error_errno(err, "cannot open /dev/null");
@@ -87,9 +98,10 @@ int server_run(const struct settings *settings, int init, struct error *err)
     if (roots_open(&guest.roots, &settings->file_roots, err) < 0)
         return error_result(err);
 
-    int keeper = warm_up_begin(&guest, err);
-    struct rpc_loop *rpc = keeper < 0 ? NULL : rpc_loop_new(err);
-    if (!rpc || start_servers(&guest, rpc, err) < 0 || warm_up_finish(&guest, keeper, err) < 0)
+    if (shell_open(&guest.shell, &guest.keepers, guest.null, settings->file_roots.items[0], err) < 0)
+        return error_result(err);
+    struct rpc_loop *rpc = rpc_loop_new(err);
+    if (!rpc || start_servers(&guest, rpc, err) < 0 || warm_up(&guest, err) < 0)
         return error_result(err);
     uv_poll_init(&guest.loop, &rpc_events, rpc_loop_fd(rpc));
     uv_poll_start(&rpc_events, UV_READABLE, dispatch);

@@ -1,8 +1,8 @@
 #include "guest/settings.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
-
-#include "base/units.h"
 
 struct flag {
     const char *name;
@@ -81,4 +81,15 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
     for (char **argument = argv + 1; *argument; argument++)
         explicit_bzero(*argument, strlen(*argument));
     return 0;
+}
+
+struct unit_text limit_text(uint64_t bytes)
+{
+    struct unit_text result;
+    uint64_t unit = bytes % MIB == 0 ? MIB : bytes % KIB == 0 ? KIB : 1;
+    snprintf(result.text, sizeof result.text, "%" PRIu64 " %s", bytes / unit,
+             unit == MIB   ? "MB"
+             : unit == KIB ? "KB"
+                           : "bytes");
+    return result;
 }

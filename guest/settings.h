@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/strv.h"
+#include "base/units.h"
 
 enum {
     COMMAND_UID = 1000
@@ -41,3 +42,6 @@ struct settings {
 };
 
 int settings_parse(struct settings *settings, char **argv, struct error *err);
+
+/* "4 MB", for the message that names a limit. */
+struct unit_text limit_text(uint64_t bytes);

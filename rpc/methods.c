@@ -23,3 +23,16 @@ const struct rpc_method RPC_SET_ENVIRONMENT = METHOD(Guest, SetEnvironment, set_
 const struct rpc_method RPC_WRITE_FILES = METHOD(Guest, WriteFiles, write_files_, false);
 const struct rpc_method RPC_WRITE_FILE = METHOD(Guest, WriteFile, write_file_, false);
 const struct rpc_method RPC_STAT = METHOD(Guest, Stat, stat_, false);
+const struct rpc_method RPC_START = METHOD(Guest, Start, start_, false);
+const struct rpc_method RPC_ATTACH = METHOD(Guest, Attach, attach_, false);
+const struct rpc_method RPC_SEND_INPUT = METHOD(Guest, SendInput, send_input_, false);
+const struct rpc_method RPC_SIGNAL = METHOD(Guest, Signal, signal_, false);
+const struct rpc_method RPC_RESIZE = METHOD(Guest, Resize, resize_, false);
+const struct rpc_method RPC_GET_READ_FILES_PLAN =
+    METHOD(Guest, GetReadFilesPlan, get_read_files_plan_, false);
+const struct rpc_method RPC_READ_FILES = METHOD(Guest, ReadFiles, read_files_, false);
+const struct rpc_method RPC_READ_FILE = METHOD(Guest, ReadFile, read_file_, false);
+const struct rpc_method RPC_REMOVE = METHOD(Guest, Remove, remove_, false);
+const struct rpc_method RPC_RENAME = METHOD(Guest, Rename, rename_, false);
+const struct rpc_method RPC_LIST_FILES = METHOD(Guest, ListFiles, list_files_, false);
+const struct rpc_method RPC_GREP = METHOD(Guest, Grep, grep_, false);

@@ -10,6 +10,8 @@ static int run_main(const struct command *self, char **argv)
     struct words words = command_parse(self, argv, flags);
     struct warmcell_command command = execution_command(self, script, words.after_dashes, timeout);
 
+    command.flags = WARMCELL_NO_COMMIT;
+
     struct error err;
     struct warmcell_error error;
     bool begun = session_begin(self, &options, &err) == 0;

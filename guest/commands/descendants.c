@@ -38,7 +38,7 @@ static bool read_parent_and_group(int proc, pid_t pid, pid_t *parent, pid_t *gro
 }
 
 /* Returns whether it found any that was not yet a member. */
-static bool stop_new_members(struct family *family)
+static bool signal_new_members(struct family *family, int number)
 {
     size_t before = family->count;
     autodir DIR *proc = opendir("/proc");
@@ -50,9 +50,9 @@ static bool stop_new_members(struct family *family)
             !is_member(family, parent))
             continue;
         /* A command has a session of its own, so its groups hold nobody else. */
-        if (group > 1 && group != getpgrp())
+        if (number == SIGSTOP && group > 1 && group != getpgrp())
             kill(-group, SIGSTOP);
-        kill(pid, SIGSTOP);
+        kill(pid, number);
         family->members = xrealloc(family->members, family->count + 1, sizeof *family->members);
         family->members[family->count++] = pid;
     }
@@ -66,9 +66,17 @@ void descendants_kill(pid_t group)
     family.members[0] = getpid();
     if (group > 1)
         kill(-group, SIGSTOP);
-    while (stop_new_members(&family))
+    while (signal_new_members(&family, SIGSTOP))
         continue;
     for (size_t i = 1; i < family.count; i++)
         kill(family.members[i], SIGKILL);
+    free(family.members);
+}
+
+void descendants_signal(int number)
+{
+    struct family family = {.members = xmalloc(sizeof *family.members), .count = 1};
+    family.members[0] = getpid();
+    signal_new_members(&family, number);
     free(family.members);
 }

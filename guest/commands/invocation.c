@@ -1,51 +1,23 @@
 #include "guest/commands/invocation.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/path.h"
-#include "guest/commands/environment.h"
 
 enum {
-    LONGEST_ARGUMENT = (128 << 10) - 1, /* Linux's limit */
-    LARGEST_SCRIPT = 4 << 20,
+    LONGEST_GROUP = 1024
 };
 
-const char *invocation_find_shell(void)
+static int read_script(struct invocation *invocation, const struct settings *settings,
+                       ProtobufCBinaryData bytes, struct error *err)
 {
-    static const char *const shells[] = {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh",
-                                         "/usr/bin/sh"};
-    for (size_t i = 0; i < ARRAY_SIZE(shells); i++)
-        if (access(shells[i], X_OK) == 0)
-            return shells[i];
-    return NULL;
+    if (bytes.len > settings->max_script)
+        return error_set(err, E2BIG, "a script is limited to %s", limit_text(settings->max_script).text);
+    invocation->script = rpc_text(bytes);
+    return invocation->script ? 0 : error_set(err, EINVAL, "the script has a NUL byte");
 }
 
-static int prepare_script(struct invocation *invocation, const char *shell, ProtobufCBinaryData bytes,
-                          struct error *err)
-{
-    if (bytes.len > LARGEST_SCRIPT)
-        return error_set(err, E2BIG, "a script is limited to 4 MB");
-    autofree char *script = rpc_text(bytes);
-    if (!script)
-        return error_set(err, EINVAL, "the script has a NUL byte");
-    if (!shell)
-        return error_set(err, EINVAL, "the image has neither bash nor sh, so it can run only an argv");
-
-    invocation->program = shell;
-    STRV_ADD(&invocation->argv, strrchr(shell, '/') + 1, "-c", "--");
-    if (bytes.len <= LONGEST_ARGUMENT) {
-        strv_add(&invocation->argv, script);
-        return 0;
-    }
-    /* All on one line, so that the script keeps its line numbers. The dot keeps its final newlines. */
-    strv_add(&invocation->argv, "set -- \"$(command -p cat <&3 && echo .)\"; exec 3<&-; "
-                                "[ -n \"$1\" ] || exit 126; eval \"set --; ${1%.}\"");
-    invocation->long_script = TAKE(script);
-    return 0;
-}
-
-static int prepare_argv(struct invocation *invocation, const PROTO(Command) * command, struct error *err)
+static int read_argv(struct invocation *invocation, const PROTO(Command) * command, struct error *err)
 {
     if (command->script.len)
         return error_set(err, EINVAL, "a command is a script or an argv, not both");
@@ -55,29 +27,53 @@ static int prepare_argv(struct invocation *invocation, const PROTO(Command) * co
             return error_set(err, EINVAL, "argument %zu has a NUL byte", i);
         strv_add(&invocation->argv, argument);
     }
-    invocation->program = invocation->argv.items[0];
     return 0;
 }
 
-int invocation_prepare(struct invocation *invocation, const struct guest *guest,
-                       const PROTO(Command) * command, struct error *err)
+/* PWD lets a shell keep the name that the directory was entered by, symlinks and all. */
+static void choose_directory(struct invocation *invocation, const char *cwd, const struct base *base,
+                             const char *workdir)
 {
-    autofree char *cwd = rpc_text(command->cwd);
-    if (!cwd || command->timeout_us < 0)
-        return error_set(err, EINVAL, "the directory has a NUL byte, or the timeout is negative");
-    const char *workdir = guest->settings->file_roots.items[0];
-    invocation->directory = cwd[0] == '/' ? TAKE(cwd) : cwd[0] ? path_join(workdir, cwd) : xstrdup(workdir);
+    autofree char *named = cwd[0] == '/' ? xstrdup(cwd)
+                           : cwd[0]      ? path_join(workdir, cwd)
+                                         : xstrdup(base->directory);
+    autofree char *tidy = path_tidy(named);
+    autofree char *pwd = tidy && invocation->script ? xformat("PWD=%s", tidy) : NULL;
+    if (pwd)
+        strv_set_pair(&invocation->env, pwd);
+    invocation->directory = tidy ? TAKE(tidy) : TAKE(named);
+    invocation->fallback = cwd[0] ? NULL : workdir;
+}
 
-    if (environment_with(&guest->env, command->env, command->n_env, &invocation->env, err) < 0)
+int invocation_prepare(struct invocation *invocation, struct environment *environment,
+                       const PROTO(Command) * command, bool alone, struct error *err)
+{
+    const struct settings *settings = environment->settings;
+    autofree char *cwd = rpc_text(command->cwd);
+    autofree char *group = rpc_text(command->group);
+    autostrv struct strv pairs = {0};
+    if (!cwd || !group)
+        return error_set(err, EINVAL, "the directory or the group has a NUL byte");
+    if (command->timeout_us < 0)
+        return error_set(err, EINVAL, "the timeout is negative");
+    if (command->group.len > LONGEST_GROUP)
+        return error_set(err, E2BIG, "the name of a group is limited to %d bytes", LONGEST_GROUP);
+    if ((command->n_argv ? read_argv(invocation, command, err)
+                         : read_script(invocation, settings, command->script, err)) < 0 ||
+        environment_read_pairs(environment, command->env, command->n_env, &pairs, err) < 0)
         return error_result(err);
-    return command->n_argv ? prepare_argv(invocation, command, err)
-                           : prepare_script(invocation, guest->shell, command->script, err);
+
+    const struct base *base = environment_enter(environment, group, alone);
+    if (environment_with(environment, base, &pairs, &invocation->env, err) < 0)
+        return error_result(err);
+    choose_directory(invocation, cwd, base, settings->file_roots.items[0]);
+    return 0;
 }
 
 void invocation_clear(struct invocation *invocation)
 {
     free(invocation->directory);
-    free(invocation->long_script);
+    free(invocation->script);
     strv_clear(&invocation->argv);
     strv_clear(&invocation->env);
 }

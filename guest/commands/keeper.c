@@ -33,16 +33,31 @@ static void drain(int signals)
         return; /* it was empty */
 }
 
+/* False when the server asks to kill. */
+static bool pass_on_signal(int server, pid_t command)
+{
+    struct job_signal signal;
+    if (recv(server, &signal, sizeof signal, MSG_DONTWAIT) != sizeof signal)
+        return false;
+    if (signal.to_all)
+        descendants_signal(signal.number);
+    else
+        kill(-command, signal.number);
+    return true;
+}
+
 static struct verdict watch_over(pid_t command, int server, int signals)
 {
     struct verdict verdict = {.kind = VERDICT_ENDED};
     bool ended = false;
     struct pollfd watched[] = {{.fd = signals, .events = POLLIN}, {.fd = server, .events = POLLIN}};
-    while (!watched[1].revents) {
+    for (;;) {
         poll(watched, ARRAY_SIZE(watched), -1);
+        if (watched[1].revents && !pass_on_signal(server, command))
+            break;
         drain(signals);
         verdict.reusable = !reap(command, &verdict, &ended);
-        if (ended && !watched[1].revents)
+        if (ended)
             return verdict;
     }
 
@@ -82,7 +97,9 @@ void keeper_run(const struct settings *settings, int server)
 
     struct job job;
     int descriptors[JOB_DESCRIPTORS];
-    while (link_receive(server, &job, sizeof job, descriptors) == sizeof job) {
+    for (ssize_t length = 0; (length = link_receive(server, &job, sizeof job, descriptors)) > 0;) {
+        if (length != sizeof job)
+            continue; /* a signal that came too late for the job before */
         struct verdict verdict = run_job(settings, &job, descriptors, server, signals);
         /* What a command left in the background passes to init, and lives on. */
         if (send(server, &verdict, sizeof verdict, MSG_NOSIGNAL) < 0 || !verdict.reusable)

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -15,7 +16,9 @@
 struct launch {
     const struct settings *settings;
     const int *descriptors;
+    uint32_t flags;
     const char *directory;
+    const char *fallback;
     const char *program;
     char **argv;
     char **env;
@@ -91,10 +94,11 @@ __attribute__((noreturn, noinline)) static void become_command(struct launch *la
     sigset_t none;
     sigemptyset(&none);
     if (arrange_descriptors(launch->descriptors) < 0 || setsid() < 0 ||
+        ((launch->flags & JOB_TERMINAL) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
         sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setrlimit(RLIMIT_NPROC, &processes) < 0 ||
         (settings->commands_die_first && ask_to_die_first() < 0) || privileges_become_user() < 0)
         give_up(launch, VERDICT_NOT_STARTED);
-    if (chdir(launch->directory) < 0)
+    if (chdir(launch->directory) < 0 && (!launch->fallback[0] || chdir(launch->fallback) < 0))
         give_up(launch, VERDICT_BAD_DIRECTORY);
 
     int code = errno = run_program(launch);
@@ -140,11 +144,19 @@ pid_t launch(const struct settings *settings, const struct job *job, const int *
         return -1;
     }
     char *cursor = strings;
-    autofree char **heads = take_strings(&cursor, strings + job->size, 2);
+    autofree char **heads = take_strings(&cursor, strings + job->size, JOB_HEADS);
     autofree char **argv = take_strings(&cursor, strings + job->size, job->argc);
     autofree char **env = take_strings(&cursor, strings + job->size, job->envc);
 
-    struct launch launch = {settings, descriptors, heads[0], heads[1], argv, env, VERDICT_ENDED, 0};
+    struct launch launch = {.settings = settings,
+                            .descriptors = descriptors,
+                            .flags = job->flags,
+                            .directory = heads[JOB_DIRECTORY],
+                            .fallback = heads[JOB_FALLBACK],
+                            .program = heads[JOB_PROGRAM],
+                            .argv = argv,
+                            .env = env,
+                            .failure = VERDICT_ENDED};
     pid_t child = start(&launch);
     if (child > 0 && launch.failure == VERDICT_ENDED)
         return child;

@@ -1,22 +1,26 @@
-/* The server's ends of a command's stdin, stdout and stderr. Each frees itself some time after it is closed.
+/* The server's ends of a command's stdin, stdout and stderr, and of its keeper's socket. Each frees itself
+ * some time after it is closed.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <uv.h>
 
-/* A pipe that the command user owns, so that a command can open /dev/stdout. Returns -1 with errno. */
-int pipe_for_command(int *read_end, int *write_end);
+struct watch;
+
+/* Calls `readable` whenever `fd` is, which it borrows. */
+struct watch *watch_open(uv_loop_t *loop, int fd, void (*readable)(void *context), void *context);
+void watch_close(struct watch *watch);
 
 struct outlet;
 
 /* Takes `fd`, and passes what it reads to `deliver`. */
-struct outlet *outlet_open(uv_loop_t *loop, int fd, void (*deliver)(void *context, void *data, size_t size),
-                           void *context);
+struct outlet *outlet_open(uv_loop_t *loop, int fd, bool is_terminal,
+                           void (*deliver)(void *context, void *data, size_t size), void *context);
 /* These accept NULL. While paused, the pipe fills and then holds the command up. */
 void outlet_pause(struct outlet *outlet, bool paused);
 /* Delivers what is in the pipe now. What children in the background write later is read and dropped, so that
- * they neither block nor die of SIGPIPE. */
+ * they neither block nor die of SIGPIPE. A terminal is hung up. */
 void outlet_close(struct outlet *outlet);
 
 struct inlet;

@@ -44,7 +44,7 @@ struct walk {
 
 static int fail(struct walk *walk, int code)
 {
-    return error_set(walk->err, code, "%s", strerror(code));
+    return error_plain(walk->err, code);
 }
 
 static int fail_outside(struct walk *walk)
@@ -154,7 +154,8 @@ int resolve(const struct roots *roots, const char *path, int flags, struct locat
         return fail(&walk, path[0] ? ENAMETOOLONG : ENOENT);
     walk.rest = walk.path = path[0] == '/' ? xstrdup(path) : path_join(roots->paths->items[0], path);
 
-    if (location->dir >= 0 && path_is_within(walk.path, location->folder))
+    if (location->dir >= 0 && path_is_within(walk.path, location->folder) &&
+        walk.path[strlen(location->folder)])
         walk.rest += strlen(location->folder);
     else
         location_clear(location);
@@ -164,4 +165,27 @@ int resolve(const struct roots *roots, const char *path, int flags, struct locat
         result = steps < MAX_STEPS ? step(&walk, flags) : fail(&walk, ELOOP);
     free(walk.path);
     return result < 0 ? result : 0;
+}
+
+int resolve_bytes(const struct roots *roots, ProtobufCBinaryData path, int flags, struct location *location,
+                  struct error *err)
+{
+    autofree char *text = rpc_text(path);
+    return text ? resolve(roots, text, flags, location, err)
+                : error_set(err, EINVAL, "the path has a NUL byte");
+}
+
+int refuse_irregular(mode_t type, struct error *err)
+{
+    return S_ISDIR(type) ? error_plain(err, EISDIR) : error_set(err, EINVAL, "it is not a regular file");
+}
+
+int open_regular(int dir, const char *name, struct stat *info, struct error *err)
+{
+    autoclose int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 && errno == ENXIO) /* a socket */
+        return refuse_irregular(S_IFSOCK, err);
+    if (fd < 0 || fstat(fd, info) < 0)
+        return error_plain(err, errno);
+    return S_ISREG(info->st_mode) ? take_fd(&fd) : refuse_irregular(info->st_mode, err);
 }

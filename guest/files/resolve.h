@@ -4,8 +4,10 @@
 #pragma once
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "guest/settings.h"
+#include "rpc/methods.h"
 
 struct roots {
     const struct strv *paths; /* the workdir first */
@@ -37,4 +39,11 @@ struct location {
 /* The error does not name the path. */
 int resolve(const struct roots *roots, const char *path, int flags, struct location *location,
             struct error *err);
+int resolve_bytes(const struct roots *roots, ProtobufCBinaryData path, int flags, struct location *location,
+                  struct error *err);
 void location_clear(struct location *location);
+
+/* Opens a regular file for reading, and never waits for anything else. ELOOP for a symlink. */
+int open_regular(int dir, const char *name, struct stat *info, struct error *err);
+/* The error for an entry of this type, which has no content. */
+int refuse_irregular(mode_t type, struct error *err);

@@ -3,6 +3,11 @@
 
 #include "rpc/call.h"
 
-void serve_write_files(struct rpc_call *call, const void *request, void *context);
-void serve_write_file(struct rpc_call *call, const void *request, void *context);
-void serve_stat(struct rpc_call *call, const void *request, void *context);
+typedef void file_call(struct rpc_call *call, const void *request, void *context);
+
+file_call serve_write_files, serve_write_file; /* writing.c */
+file_call serve_get_read_files_plan;           /* plan.c */
+file_call serve_read_files, serve_read_file;   /* reading.c */
+file_call serve_stat, serve_list_files;        /* listing.c */
+file_call serve_grep;                          /* grep.c */
+file_call serve_remove, serve_rename;          /* moving.c */

@@ -1,6 +1,7 @@
 #include "guest/files/write.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,19 +10,18 @@
 #include "base/files.h"
 #include "base/random.h"
 
-static int fail(int code, struct error *err)
-{
-    return error_set(err, code, "%s", strerror(code));
-}
-
 static bool has_mode(const PROTO(FileWrite) * file)
 {
     return file->permissions_case == WARMCELL__V1__FILE_WRITE__PERMISSIONS_MODE;
 }
 
-static void temporary_name(char name[static 32])
+/* A count, since each system call is dear under gVisor. */
+void temporary_name(char name[static TEMPORARY_NAME_SIZE])
 {
-    random_hex(stpcpy(name, ".warmcell-"), 16);
+    static _Thread_local uint64_t count;
+    if (!count)
+        random_bytes(&count, sizeof count);
+    snprintf(name, TEMPORARY_NAME_SIZE, ".warmcell-%016" PRIx64, count++);
 }
 
 static int locate(const struct roots *roots, const PROTO(FileWrite) * file, int flags,
@@ -35,7 +35,7 @@ static int locate(const struct roots *roots, const PROTO(FileWrite) * file, int 
     /* Found out here, before the walk makes a folder of the last name. */
     if (file->type != WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY && path[0] &&
         path[strlen(path) - 1] == '/')
-        return fail(EISDIR, err);
+        return error_plain(err, EISDIR);
     return resolve(roots, path, flags | RESOLVE_MAKE_PARENTS, location, err);
 }
 
@@ -50,27 +50,28 @@ static int abandon(struct draft *draft, const struct location *location, struct 
 {
     int code = errno;
     draft_discard(draft, location);
-    return fail(code, err);
+    return error_plain(err, code);
 }
 
 int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(FileWrite) * file,
                 struct location *location, struct error *err)
 {
     *draft = (struct draft){.fd = -1};
-    if (locate(roots, file, RESOLVE_FOLLOW, location, err) < 0)
-        return error_result(err);
-
-    struct stat old;
-    bool exists = fstatat(location->dir, location->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
-    if (exists && S_ISDIR(old.st_mode))
-        return fail(EISDIR, err);
+    struct stat old = {0};
+    bool exists = false;
+    /* Few paths end in a symlink, so the first try does not look for one. */
+    for (int try = 0; try == 0 || (try == 1 && exists && S_ISLNK(old.st_mode)); try++) {
+        if (locate(roots, file, try ? RESOLVE_FOLLOW : 0, location, err) < 0)
+            return error_result(err);
+        exists = fstatat(location->dir, location->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    }
     if (exists && !S_ISREG(old.st_mode))
-        return error_set(err, EINVAL, "it is not a regular file");
+        return refuse_irregular(old.st_mode, err);
 
     draft->mode = (has_mode(file) ? file->mode : exists ? old.st_mode : 0644) & ALLPERMS;
     temporary_name(draft->name);
     draft->fd = openat(location->dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
-    return draft->fd < 0 ? fail(errno, err) : draft_append(draft, location, file->content, err);
+    return draft->fd < 0 ? error_plain(err, errno) : draft_append(draft, location, file->content, err);
 }
 
 int draft_append(struct draft *draft, const struct location *location, ProtobufCBinaryData content,
@@ -99,13 +100,14 @@ static int write_folder(const struct roots *roots, const PROTO(FileWrite) * file
     if (made && !(mode & ~ACCESSPERMS))
         return 0;
     if (!made && errno != EEXIST)
-        return fail(errno, err);
+        return error_plain(err, errno);
 
-    autoclose int fd = openat(location->dir, location->name,
-                              (has_mode(file) ? O_RDONLY : O_PATH) | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    autoclose int fd =
+        has_mode(file) ? open_real_folder(location->dir, location->name)
+                       : openat(location->dir, location->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return fail(errno == ENOTDIR ? EEXIST : errno, err);
-    return has_mode(file) && fchmod(fd, mode) < 0 ? fail(errno, err) : 0;
+        return error_plain(err, errno == ENOTDIR ? EEXIST : errno);
+    return has_mode(file) && fchmod(fd, mode) < 0 ? error_plain(err, errno) : 0;
 }
 
 static int write_symlink(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
@@ -117,15 +119,17 @@ static int write_symlink(const struct roots *roots, const PROTO(FileWrite) * fil
     if (locate(roots, file, 0, location, err) < 0)
         return error_result(err);
 
-    char name[32];
+    if (file->exclusive)
+        return symlinkat(target, location->dir, location->name) < 0 ? error_plain(err, errno) : 0;
+    char name[TEMPORARY_NAME_SIZE];
     temporary_name(name);
     if (symlinkat(target, location->dir, name) < 0)
-        return fail(errno, err);
+        return error_plain(err, errno);
     if (renameat(location->dir, name, location->dir, location->name) == 0)
         return 0;
     int code = errno;
     unlinkat(location->dir, name, 0);
-    return fail(code, err);
+    return error_plain(err, code);
 }
 
 int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,

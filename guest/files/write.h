@@ -5,10 +5,16 @@
 #include "guest/files/resolve.h"
 #include "rpc/methods.h"
 
+enum {
+    TEMPORARY_NAME_SIZE = 48
+};
+
+void temporary_name(char name[static TEMPORARY_NAME_SIZE]);
+
 /* A file's new content, under a temporary name until it is whole. */
 struct draft {
     int fd; /* -1 when there is no draft */
-    char name[32];
+    char name[TEMPORARY_NAME_SIZE];
     mode_t mode;
 };
 

@@ -119,16 +119,17 @@ TEST(test_each_path_of_a_batch_has_its_own_result)
         {.size = sizeof *files, .path = "large", .content = zeros, .length = LARGE},
     };
     warmcell_sandbox *sandbox = claim(0, 0);
-    assert_int_equal(warmcell_write_files(sandbox, files, 4, &error), WARMCELL_ERROR_FILE);
+    assert_int_equal(warmcell_write_files(sandbox, files, 4, NULL, &error), WARMCELL_ERROR_FILE);
     assert_int_equal(error.os_error, EACCES);
     assert_non_null(strstr(error.message, "/usr/x: "));
     assert_non_null(strstr(error.message, "a/b/small/below: Not a directory"));
 
-    struct warmcell_file_info info = {.size = sizeof info};
-    assert_int_equal(warmcell_stat(sandbox, "a/b/small", 0, &info, &error), 0);
-    assert_int_equal(info.mode, 0600);
-    assert_int_equal(warmcell_stat(sandbox, "large", 0, &info, &error), 0);
-    assert_int_equal(info.length, LARGE);
+    warmcell_list *read = NULL;
+    assert_int_equal(
+        warmcell_read_files(sandbox, (const char *const[]){"a/b/small", "large", NULL}, 0, &read, &error), 0);
+    assert_int_equal(warmcell_list_entry(read, 0)->mode, 0600);
+    assert_int_equal(warmcell_list_entry(read, 1)->length, LARGE);
+    warmcell_list_free(read);
     release(sandbox);
 }
 

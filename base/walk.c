@@ -1,0 +1,99 @@
+#include "base/walk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/files.h"
+
+struct walk {
+    walk_visitor *visit;
+    void *context;
+    bool stopped;
+    char path[PATH_MAX + NAME_MAX + 2];
+};
+
+/* Each item is a type, then a name. A folder is there twice: as "name" for itself, and as "name/" for what is
+ * in it, since "name.txt" sorts between the two. */
+enum {
+    PASSED_OVER = 0x7f
+};
+
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left + 1, *(char *const *)right + 1);
+}
+
+static int read_items(DIR *folder, struct strv *items)
+{
+    const struct dirent *entry = NULL;
+    while (errno = 0, entry = readdir(folder)) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        struct stat info;
+        int type = entry->d_type;
+        if (type == DT_UNKNOWN)
+            type = fstatat(dirfd(folder), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0
+                       ? DT_REG
+                       : IFTODT(info.st_mode);
+        strv_addf(items, "%c%s", type, entry->d_name);
+        if (type == DT_DIR)
+            strv_addf(items, "%c%s/", type, entry->d_name);
+    }
+    if (errno)
+        return -1;
+    if (items->count)
+        qsort(items->items, items->count, sizeof *items->items, by_name);
+    return 0;
+}
+
+static void pass_over(const struct strv *items, const char *item)
+{
+    autofree char *key = xformat("%s/", item);
+    char **inside = bsearch(&key, items->items, items->count, sizeof *items->items, by_name);
+    if (inside)
+        **inside = PASSED_OVER;
+}
+
+static int walk_folder(struct walk *walk, int dir, const char *name, size_t length)
+{
+    if (length >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    autoclose int fd = open_real_folder(dir, name);
+    autodir DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        return -1;
+    take_fd(&fd);
+    autostrv struct strv items = {0};
+    if (read_items(folder, &items) < 0)
+        return -1;
+
+    for (size_t i = 0; i < items.count && !walk->stopped; i++) {
+        char *item = items.items[i];
+        if (item[0] == PASSED_OVER)
+            continue;
+        char *end = stpcpy(walk->path + length, item + 1);
+        struct walk_entry entry = {dirfd(folder), walk->path + length, walk->path, DTTOIF(item[0]), 0};
+        if (end[-1] == '/') {
+            autofree char *child = xstrndup(item + 1, strlen(item) - 2);
+            if (walk_folder(walk, entry.dir, child, (size_t)(end - walk->path)) == 0)
+                continue;
+            entry.error = errno;
+            end[-1] = '\0';
+        }
+        enum walk_next next = walk->visit(walk->context, &entry);
+        walk->stopped = next == WALK_STOP;
+        if (next == WALK_PAST && item[0] == DT_DIR && !entry.error)
+            pass_over(&items, item);
+    }
+    return 0;
+}
+
+int walk_tree(int dir, const char *name, walk_visitor *visit, void *context)
+{
+    struct walk walk = {.visit = visit, .context = context};
+    return walk_folder(&walk, dir, name, 0);
+}

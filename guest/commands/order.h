@@ -1,0 +1,25 @@
+/* What to run, and how the server turns that into a job. */
+#pragma once
+
+#include "base/error.h"
+#include "base/strv.h"
+#include "guest/commands/job.h"
+
+/* It borrows all that it points to. */
+struct order {
+    const char *directory;
+    const char *fallback; /* may be NULL */
+    const char *program;  /* sought on the PATH of `env` unless it has a slash */
+    const struct strv *argv;
+    const struct strv *env;
+    uint32_t flags;
+    int descriptors[JOB_DESCRIPTORS - JOB_STDIN]; /* the command's 0, 1, 2 and so on */
+    size_t descriptor_count;
+};
+
+/* Fills in the job, and returns the memfd of its strings, or -1 with errno. */
+int order_pack(const struct order *order, struct job *job);
+int order_send(const struct order *order, const struct job *job, int strings, int socket);
+
+/* A memfd that nobody can open again, or -1 with errno. */
+int order_memory(const void *data, size_t size);
