@@ -1,0 +1,56 @@
+"""The connection to a sandbox's guest. Nothing that comes over it is trusted."""
+
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from . import _wire
+from ._lease import Lease
+from .errors import Error, InvalidError, SandboxGoneError
+
+# The client often sees its connection break a little before the manager has learnt why.
+_PATIENCE_FOR_A_REASON = 2
+
+
+class Guest:
+    def __init__(self, lease: Lease) -> None:
+        grant = lease.grant
+        self.lease = lease
+        self.ordering = threading.Lock()
+        """Held from the start of a command until the guest has given it its order."""
+        self.released = False
+        self.closed = False
+        weakref.finalize(self, lease.stop_renewing)
+        # The sandbox's certificate is the only root, and can sign no other. With none, gRPC would trust the system's.
+        if "BEGIN CERTIFICATE" not in grant.sandbox_certificate:
+            raise InvalidError("the sandbox's certificate is not PEM")
+        root, key, certificate = (
+            pem.encode() for pem in (grant.sandbox_certificate, grant.private_key, grant.client_certificate)
+        )
+        self._channel = _wire.Channel("Guest", grant.endpoint, ("sandbox.warmcell", root, key, certificate))
+
+    def call(self, method: str, timeout: float | None = None, /, **fields: Any) -> _wire.Call:
+        return self._channel.call(method, _wire.message(f"{method}Request", **fields), self._explain, timeout)
+
+    def stream(self, method: str, requests: Iterator[_wire.Message]) -> _wire.Call:
+        return self._channel.call(method, requests, self._explain)
+
+    def close(self) -> None:
+        self.closed = True
+        self.lease.close()
+        self._channel.close()
+
+    def _explain(self, code: str, details: str) -> Error:
+        name = f"sandbox {self.lease.grant.id}"
+        if self.released:
+            return SandboxGoneError(f"{name} has ended: it was released")
+        if self.closed:
+            return InvalidError(f"this object is detached from {name}; Sandbox.connect() makes a new one")
+        if code != "UNAVAILABLE":
+            return _wire.plain_error(code, details)
+        try:
+            lease = self.lease.call("GetLease", _PATIENCE_FOR_A_REASON, wait_until_ended=True).lease
+        except Error:
+            return SandboxGoneError(f"cannot reach {name}, which may have ended: {details}")
+        return SandboxGoneError(f"{name} has ended: {lease.end_message}")

@@ -1,0 +1,86 @@
+"""Every error that warmcell raises."""
+
+import errno
+import itertools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+
+class Error(Exception):
+    """The base of them all."""
+
+
+class InvalidError(Error, ValueError, TypeError):
+    """The request is wrong, or cannot be granted."""
+
+
+class NoManagerError(Error, ConnectionError):
+    """No manager can be reached, or started."""
+
+
+class NotFoundError(Error, LookupError):
+    """There is no such pool, lease or background command."""
+
+
+class AlreadyExistsError(Error):
+    """The key has a live sandbox."""
+
+
+class DeniedError(Error):
+    """The caller may not do that to this lease."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """A wait has ended. A command that times out is a result, not this."""
+
+
+class LimitError(Error):
+    """The request passes a limit, which the message names."""
+
+
+class SandboxGoneError(Error):
+    """The sandbox has ended or cannot be reached. The message says why, if that is known."""
+
+
+class StdinClosedError(Error, BrokenPipeError):
+    """The command has ended, or its stdin is closed."""
+
+
+class FileError(Error, OSError):
+    """Paths have failed. It is also the subclass of OSError, such as FileNotFoundError, that fits the first one."""
+
+    results: dict[Any, Any]
+    """What succeeded, by path as it was given: the content for a read, and otherwise None."""
+    errors: dict[Any, "FileError"]
+    """What failed, by path."""
+
+    def __str__(self) -> str:
+        listed = [f"{error.filename!r}: {error.strerror}" for error in itertools.islice(self.errors.values(), 100)]
+        if len(self.errors) == 1:
+            return listed[0]
+        return f"{len(self.errors)} paths failed: {'; '.join(listed)}{'; ...' * (len(self.errors) > len(listed))}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return path_error, (self.filename, self.errno, self.strerror), self.__dict__
+
+
+_CLASSES: dict[type[OSError], type[FileError]] = {
+    kind: FileError if kind is OSError else type(kind.__name__, (FileError, kind), {"__module__": __name__})
+    for kind in {type(OSError(code, "")) for code in errno.errorcode}
+}
+
+
+def path_error(path: Any, code: int, reason: str | None = None) -> FileError:
+    error = _CLASSES[type(OSError(code, ""))](code, reason or os.strerror(code), path)
+    error.results = {}
+    error.errors = {path: error}
+    return error
+
+
+def raise_for_paths(errors: Mapping[Any, FileError], results: dict[Any, Any]) -> None:
+    for first in errors.values():
+        error = path_error(first.filename, first.errno or 0, first.strerror)
+        error.results = results
+        error.errors = dict(errors)
+        raise error
