@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # children only exec
 pytest.register_assert_rewrite("support")
 
+import warmcell as sdk  # noqa: E402
+from support import c_client  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
 from support.world import World  # noqa: E402
 
@@ -22,7 +25,9 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     def excluded(item):
-        return item.get_closest_marker("plain_only") and item.callspec.params["build"] != "plain"
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        plain_only = item.get_closest_marker("plain_only") or params.get("connect") == "python"
+        return plain_only and params.get("build", "plain") != "plain"
 
     items[:] = [item for item in items if not excluded(item)]
 
@@ -131,3 +136,34 @@ def world():
 @pytest.fixture(scope="session", params=["nftables", "ebpf"])
 def policy(request):
     return request.param
+
+
+@pytest.fixture
+def image(warmcell):
+    root = warmcell.folder / "image"
+    for folder in ("bin", "etc", "testbed/src", "opt"):
+        (root / folder).mkdir(parents=True)
+    shutil.copy("/bin/busybox", root / "bin")
+    for name in subprocess.check_output(["/bin/busybox", "--list"], text=True).split():
+        if name != "busybox":
+            (root / "bin" / name).symlink_to("busybox")
+    (root / "etc/resolv.conf").symlink_to("/nowhere")
+    (root / "testbed/src/a.txt").write_text("from the image\n")
+    os.utime(root / "testbed/src/a.txt", (1_000_000, 1_000_000))
+    (root / "opt").chmod(0o777)
+    return root
+
+
+@pytest.fixture(params=["c", "python"])
+def connect(request, warmcell):
+    """Opens a handle with each of the two clients, which then have the same methods."""
+    with contextlib.ExitStack() as opened:
+        if request.param == "c":
+            yield lambda handle: c_client.Client(warmcell, handle)
+        else:
+            yield lambda handle: opened.enter_context(sdk.Sandbox.connect(handle))
+
+
+@pytest.fixture
+def client(connect, sandbox):
+    return connect(sandbox.handle_path.read_text())

@@ -14,6 +14,9 @@ subdir('fuzz')
 executable('library_client', 'programs/library_client.c', dependencies: [cmocka, libwarmcell, threads])
 
 subdir('sim')
+executable('library_call', 'library_call.c', dependencies: [base, jansson, libwarmcell])
+
+executable('hello', '../examples/hello.c', dependencies: libwarmcell)
 
 test_plugins = {
   'puppet': ['estimator.c'],

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from support import wire
-from support.harness import wait_for
+from support.harness import SWAPPER, wait_for
 
 
 def write(sandbox, *paths):
@@ -33,7 +33,7 @@ def test_tree_keeps_its_content_modes_symlinks_and_names(sandbox, tmp_path):
     listing = "{ find . -printf '%p %y %m %l\\0'; find . -type f -exec md5sum -z {} +; } | LC_ALL=C sort -z | md5sum"
     with os.popen(f"cd {tree} && {listing}") as ours:
         assert sandbox.sh(f"cd tree && {listing}") == ours.read()
-    assert sandbox.sh("tree/run.sh; find tree ! -user user") == "ran\n"
+    assert sandbox.sh("./run.sh; find . ! -user user") == "ran\n"
 
 
 @pytest.mark.parametrize("size", [3_499_999, 4 << 20, 20_000_001])
@@ -71,9 +71,7 @@ def test_paths_cannot_lead_out_of_the_file_roots(sandbox):
 
 
 def test_folder_swapped_for_a_symlink_leads_nowhere(sandbox):
-    swap = "import os\nwhile 1:\n for a, b in ('r', 'd'), ('d', 'r'), ('l', 'd'), ('d', 'l'):\n"
-    swap += "  try: os.rename(a, b)\n  except OSError: os.system('rm -rf d; mkdir -p r; ln -sfn /dev/shm l')"
-    sandbox.sh(f'mkdir r; ln -s /dev/shm l; python3 -c "{swap}" &')
+    sandbox.exec("--env", f"SWAPPER={SWAPPER}", "-c", 'python3 -c "$SWAPPER" &')
     seen = set()
     wait_for(lambda: seen.update(write(sandbox, *[b"d/f", b"/tmp/g"] * 200)[::2]) or {0, 13} <= seen, "both cases")
     assert sandbox.sh("ls /dev/shm") == ""

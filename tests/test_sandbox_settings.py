@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -69,22 +67,6 @@ def test_cpu_is_held_to_its_share(serve, runtime):
     before = throttled()
     sandbox.exec("--timeout", "1s", "-c", "while :; do :; done", status=124)
     assert throttled() > before
-
-
-@pytest.fixture
-def image(warmcell):
-    root = warmcell.folder / "image"
-    for folder in ("bin", "etc", "testbed/src", "opt"):
-        (root / folder).mkdir(parents=True)
-    shutil.copy("/bin/busybox", root / "bin")
-    for name in subprocess.check_output(["/bin/busybox", "--list"], text=True).split():
-        if name != "busybox":
-            (root / "bin" / name).symlink_to("busybox")
-    (root / "etc/resolv.conf").symlink_to("/nowhere")
-    (root / "testbed/src/a.txt").write_text("from the image\n")
-    os.utime(root / "testbed/src/a.txt", (1_000_000, 1_000_000))
-    (root / "opt").chmod(0o777)
-    return root
 
 
 def snapshot(root):

@@ -175,3 +175,16 @@ class Sandbox:
 
     def release(self):
         self.warmcell("release", self.id)
+
+
+# For python3 in a sandbox: "d" is by turns a folder with a file "f", and a symlink out of the file roots.
+SWAPPER = """
+import os, shutil, time
+os.mkdir("r"), open("r/f", "w").write("inside"), os.symlink("/dev/shm", "l")
+while True:
+    for name in "rl":
+        try:
+            os.rename(name, "d"), time.sleep(0.001), os.rename("d", name)
+        except OSError:  # a write has made the folder
+            shutil.rmtree("d", ignore_errors=True)
+"""

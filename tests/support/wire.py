@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import queue
 import socket
 import ssl
 import subprocess
@@ -109,6 +110,20 @@ def run(channel, script):
     """The output and the exit code."""
     events = list(start(channel, script=script))
     return b"".join(event.stdout for event in events), events[-1].exit.code
+
+
+class Interactive:
+    """A command that has its order, and whose stdin stays open until finish()."""
+
+    def __init__(self, channel, **command):
+        self.requests = queue.SimpleQueue()
+        self.requests.put(message("ExecRequest", start=message("Command", has_stdin=True, **command)))
+        self.events = stub(channel, "Guest/Exec", "stream_stream")(iter(self.requests.get, None), timeout=120)
+        self.order = next(self.events).started.order
+
+    def finish(self):
+        self.requests.put(None)
+        return b"".join(event.stdout for event in self.events)
 
 
 def speaks_http2(endpoint, client):
