@@ -17,6 +17,8 @@ CLAIMS_PER_ROUND = 25
 CLAIM_PERIOD_US = 200_000
 COLD_STARTS_PER_ROUND = 5
 COMMANDS_PER_ROUND = 50
+SCRIPTS_PER_ROUND = 25
+SCRIPT_PAUSE = 0.05
 PAUSE = 0.02  # before each command: an agent's do not come back to back, and caches and cores cool down
 
 Samples = dict[str, list[float]]
@@ -28,6 +30,8 @@ LABELS = {
     "floor": "/bin/echo started inside the sandbox",
     "runsc_exec": "/bin/echo through runsc exec",
     "overhead": "a command, less the floor beside it",
+    "script": "the script `echo hi` through warmcell",
+    "script_floor": "bash -c 'echo hi' started inside",
 }
 
 
@@ -64,6 +68,10 @@ def measure_round(manager: Manager, warmcell: Sampler, runsc: BareRunsc, samples
         time.sleep(PAUSE)
         samples["runsc_exec"].append(runsc.exec())
         samples["overhead"].append(samples["command"][-1] - samples["floor"][-1])
+    for _ in range(SCRIPTS_PER_ROUND):
+        for name in ("script", "script_floor"):
+            time.sleep(SCRIPT_PAUSE)
+            samples[name] += warmcell.ask(name)
 
 
 def print_report(
@@ -75,6 +83,7 @@ def print_report(
     print(f"\nclaim to output:   {ratios['cold_runsc_over_claim_to_output']:.1f} times faster than a cold start")
     print(f"a command:         {ratios['runsc_exec_over_command']:.1f} times faster than runsc exec,", end=" ")
     print(f"and {ratios['command_over_floor']:.2f} times the floor")
+    print(f"a script:          {ratios['script_floor_over_script']:.1f} times faster than starting bash inside")
     print(f"claims that waited for a start: {misses}")
     print(f"the idle manager:  {idle['resident_mb']:.1f} MB resident with {WARM} warm sandboxes,", end=" ")
     print(f"and {idle['own_wakeups']} wake-ups in {idle['seconds']} s ({idle['all_wakeups']} with libgrpc's threads)")
@@ -107,6 +116,7 @@ def main() -> None:
         for key, values in samples.items()
     }
     pairs = [("cold_runsc", "claim_to_output"), ("runsc_exec", "command"), ("command", "floor")]
+    pairs.append(("script_floor", "script"))
     ratios = {f"{slow}_over_{fast}": times[slow]["p50"] / times[fast]["p50"] for slow, fast in pairs}
     if options.json:
         print(
