@@ -53,7 +53,8 @@ static PROTO(Denial) * describe(struct inquiry *inquiry, const struct warmcell_d
     described->count = denial.count;
     described->reason = (char *)reasons[denial.reason < ARRAY_SIZE(reasons) ? denial.reason : 0];
     if (denial.reason == WARMCELL_DENIED_NO_RULE) {
-        autofree char *rule = rule_write(described->host, denial.protocol, denial.port, denial.port);
+        autofree char *rule = rule_write(denial.name ? denial.name : described->host, denial.protocol,
+                                         denial.port, denial.port);
         described->rule = keep(inquiry, rule);
     }
     return described;

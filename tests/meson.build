@@ -11,6 +11,7 @@ endforeach
 executable('test_rules', 'unit/test_rules.c', dependencies: [cmocka, rules])
 executable('test_gate', 'unit/test_gate.c', gate_message_sources, dependencies: [cmocka, rules, ldns])
 subdir('fuzz')
+executable('network_client', 'programs/network/client.c', dependencies: [cmocka, libwarmcell])
 executable('library_client', 'programs/library_client.c', dependencies: [cmocka, libwarmcell, threads])
 
 subdir('sim')

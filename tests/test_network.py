@@ -92,6 +92,7 @@ def test_name_allows_no_look_alike_and_the_resolver_never_sees_one(world, claim)
     closed = dict.fromkeys(["evil-a.test:7000", "a.test.evil.test:7000", "api.a.test:7000"], NO_NAME)
     assert_reach(sandbox, {"a.test:7000": OPEN, "a.test:7001": REFUSED, "a.test:7000/udp": REFUSED} | closed)
     assert set(re.findall(r"query\[\w+\] (\S+)", world.resolver_log[seen:])) == {"a.test"}
+    assert {"a.test:7001", "a.test:7000/udp"} <= {entry["rule"] for entry in denied(sandbox).values()}
 
     allow(sandbox, "*.a.test:7000-7001", "evil-a.test:7000", "*.evil.test:7000/udp", "*.evil.test:7000")
     assert_reach(sandbox, dict.fromkeys([*closed, "deep.er.a.test:7001", "a.test.evil.test:7000/udp"], OPEN))

@@ -3,11 +3,12 @@
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
 from support.harness import processes_naming, wait_for
-from support.world import GOOD, OTHER, allowing, assert_reach, conversation
+from support.world import GOOD, GOOD6, OTHER, allowing, assert_reach, conversation
 
 OPEN, REFUSED, NO_NAME = "open", "refused", "no name"
 ECHO = "exec 3<>/dev/tcp/{}/7000; echo hi >&3; head -1 <&3"
@@ -38,6 +39,24 @@ def test_claim_gets_no_more_than_permit_and_allow_never_removes_always(world, cl
             assert say("still") == "still"
         sandbox.release()
         assert "has ended" in cli("denied", sandbox.id, status=1).err
+
+
+def test_library_changes_rules_and_lists_denials(world, cli):
+    with world.manager(cli, world.pool("nftables", size=1)):
+        subprocess.run([cli.build / "tests/network_client"], env=cli.env, check=True, timeout=120)
+
+
+def test_sandbox_without_ipv6_is_given_no_such_address(world, cli, policy):
+    with world.manager(cli, world.pool(policy, options="ipv6 = false;", size=1)) as manager:
+        sandbox = manager.claim(*allowing("a.test:7000", "[::/0]:7000"))
+        assert_reach(sandbox, {"a.test:7000": OPEN, f"[{GOOD6}]:7000": REFUSED})
+        assert sandbox.sh("getent hosts a.test").split() == [GOOD, "a.test"]
+
+
+def test_resolver_that_is_down_fails_the_look_up_and_not_the_gate(world, cli):
+    with world.manager(cli, world.pool("nftables", options=f'resolver = "{OTHER}:5353";', size=1)) as manager:
+        assert_reach(manager.claim(*allowing("a.test:7000")), {"a.test:7000": NO_NAME})
+        assert manager.pool()["last_error"] is None
 
 
 def test_most_rules_that_a_sandbox_may_have(world, cli, policy):

@@ -87,6 +87,7 @@ struct warmcell_denial {
     uint64_t count;
     uint32_t reason;
     uint32_t reserved;
+    const char *name; /* for an address: a name that the sandbox looked up to get it; may be NULL */
 };
 
 /* The result of denied(). */

@@ -13,16 +13,18 @@ enum {
 
 static int filter_calls(scmp_filter_ctx filter)
 {
-    static const char *const allowed[] = {
-        "accept4",    "brk",        "clock_gettime", "close",           "connect", "epoll_ctl", "epoll_pwait",
-        "epoll_wait", "exit_group", "futex",         "getrandom",       "madvise", "mmap",      "mremap",
-        "munmap",     "recvfrom",   "recvmsg",       "restart_syscall", "sendmsg", "sendto",    "write"};
+    static const int allowed[] = {SCMP_SYS(accept4),     SCMP_SYS(brk),        SCMP_SYS(clock_gettime),
+                                  SCMP_SYS(close),       SCMP_SYS(connect),    SCMP_SYS(epoll_ctl),
+                                  SCMP_SYS(epoll_pwait), SCMP_SYS(epoll_wait), SCMP_SYS(exit_group),
+                                  SCMP_SYS(futex),       SCMP_SYS(getrandom),  SCMP_SYS(madvise),
+                                  SCMP_SYS(mmap),        SCMP_SYS(mremap),     SCMP_SYS(munmap),
+                                  SCMP_SYS(recvfrom),    SCMP_SYS(recvmsg),    SCMP_SYS(restart_syscall),
+                                  SCMP_SYS(sendmsg),     SCMP_SYS(sendto),     SCMP_SYS(sigaltstack),
+                                  SCMP_SYS(write)};
     int status = 0;
-    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(allowed); i++) {
-        int number = seccomp_syscall_resolve_name(allowed[i]);
-        if (number >= 0) /* else this architecture lacks it */
-            status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
-    }
+    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(allowed); i++)
+        if (allowed[i] >= 0) /* else this architecture lacks it */
+            status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
     if (status == 0)
         status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 1, SCMP_A0(SCMP_CMP_EQ, AF_INET));
     if (status == 0)

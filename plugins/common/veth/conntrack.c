@@ -15,8 +15,8 @@ struct conntrack {
 
 struct sweep {
     struct conntrack *conntrack;
-    bool (*dooms)(const struct sweep *sweep, const struct connection *connection);
-    const struct link *link; /* NULL when nobody has to notice */
+    const struct cut *cuts; /* or else `is_stale` */
+    size_t count;
     const void *context;
     bool (*is_stale)(const void *context, const struct address *address);
     int failure;
@@ -58,17 +58,36 @@ static struct address address_of(const struct nf_conntrack *entry, enum nf_connt
 }
 
 /* Else a program that only reads would wait for ever. */
-static void prod(const struct sweep *sweep, const struct connection *connection)
+static void prod(int socket, const struct link *link, const struct connection *connection)
 {
     uint8_t packet[60];
     struct sockaddr_ll to = {.sll_family = AF_PACKET,
                              .sll_protocol =
                                  htons(connection->source.family == AF_INET ? ETH_P_IP : ETH_P_IPV6),
-                             .sll_ifindex = (int)sweep->link->index,
+                             .sll_ifindex = (int)link->index,
                              .sll_halen = sizeof wire_sandbox_mac};
     memcpy(to.sll_addr, wire_sandbox_mac, sizeof wire_sandbox_mac);
-    sendto(sweep->conntrack->packets, packet, packet_make_prod(connection, packet), 0, (struct sockaddr *)&to,
-           sizeof to);
+    sendto(socket, packet, packet_make_prod(connection, packet), 0, (struct sockaddr *)&to, sizeof to);
+}
+
+static const struct link *link_that_loses(const struct sweep *sweep, const struct connection *connection)
+{
+    for (size_t i = 0; i < sweep->count; i++) {
+        const struct link *link = sweep->cuts[i].link;
+        if (!link_has_address(link, &connection->source))
+            continue;
+        bool is_lookup = address_equal(&connection->destination, &link->gateway) && connection->port == 53;
+        bool spared = openings_have(&sweep->cuts[i].spared, &connection->destination, connection->protocol,
+                                    connection->port);
+        return is_lookup || spared ? NULL : link;
+    }
+    return NULL;
+}
+
+static bool has_stale_end(const struct sweep *sweep, const struct connection *connection)
+{
+    return sweep->is_stale && (sweep->is_stale(sweep->context, &connection->source) ||
+                               sweep->is_stale(sweep->context, &connection->answerer));
 }
 
 static int visit(enum nf_conntrack_msg_type type, struct nf_conntrack *entry, void *context)
@@ -82,12 +101,13 @@ static int visit(enum nf_conntrack_msg_type type, struct nf_conntrack *entry, vo
                                           .protocol = nfct_get_attr_u8(entry, ATTR_L4PROTO),
                                           .source_port = ntohs(nfct_get_attr_u16(entry, ATTR_PORT_SRC)),
                                           .port = ntohs(nfct_get_attr_u16(entry, ATTR_PORT_DST))};
-    if (!sweep->dooms(sweep, &connection))
+    const struct link *link = link_that_loses(sweep, &connection);
+    if (!link && !has_stale_end(sweep, &connection))
         return NFCT_CB_CONTINUE;
     if (nfct_query(sweep->conntrack->writer, NFCT_Q_DESTROY, entry) < 0 && errno != ENOENT)
         sweep->failure = errno;
-    else if (sweep->link && connection.protocol == IPPROTO_TCP)
-        prod(sweep, &connection);
+    else if (link && connection.protocol == IPPROTO_TCP)
+        prod(sweep->conntrack->packets, link, &connection);
     return NFCT_CB_CONTINUE;
 }
 
@@ -104,35 +124,14 @@ static int run(struct sweep *sweep, struct error *err)
     return errno ? error_errno(err, "cannot end connections (the module nf_conntrack_netlink)") : 0;
 }
 
-static bool is_unspared(const struct sweep *sweep, const struct connection *connection)
+int conntrack_cut(struct conntrack *conntrack, const struct cut *cuts, size_t count, struct error *err)
 {
-    const struct link *link = sweep->link;
-    bool is_lookup = address_equal(&connection->destination, &link->gateway) && connection->port == 53;
-    return (address_equal(&connection->source, &link->address) ||
-            address_equal(&connection->source, &link->address6)) &&
-           !is_lookup &&
-           !openings_have(sweep->context, &connection->destination, connection->protocol, connection->port);
-}
-
-int conntrack_cut(struct conntrack *conntrack, const struct link *link, const struct openings *spared,
-                  struct error *err)
-{
-    return run(&(struct sweep){.conntrack = conntrack, .dooms = is_unspared, .link = link, .context = spared},
-               err);
-}
-
-static bool has_stale_end(const struct sweep *sweep, const struct connection *connection)
-{
-    return sweep->is_stale(sweep->context, &connection->source) ||
-           sweep->is_stale(sweep->context, &connection->answerer);
+    return count ? run(&(struct sweep){.conntrack = conntrack, .cuts = cuts, .count = count}, err) : 0;
 }
 
 int conntrack_forget(struct conntrack *conntrack,
                      bool (*is_stale)(const void *context, const struct address *), const void *context,
                      struct error *err)
 {
-    return run(
-        &(struct sweep){
-            .conntrack = conntrack, .dooms = has_stale_end, .context = context, .is_stale = is_stale},
-        err);
+    return run(&(struct sweep){.conntrack = conntrack, .context = context, .is_stale = is_stale}, err);
 }

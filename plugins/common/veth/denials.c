@@ -16,13 +16,15 @@ static struct warmcell_denial *find(const struct denials *denials, const char *h
     return NULL;
 }
 
-void denials_note(struct member *member, const char *host, uint16_t protocol, uint16_t port, uint32_t reason)
+/* NULL when there was no room for it. */
+static struct warmcell_denial *note(struct member *member, const char *host, uint16_t protocol, uint16_t port,
+                                    uint32_t reason)
 {
     struct denials *denials = &member->denials;
     struct warmcell_denial *denial = find(denials, host, protocol, port);
     if (!denial && denials->count == MAX_DENIALS) {
         denials->dropped++;
-        return;
+        return NULL;
     }
     if (!denial) {
         denials->items = xrealloc(denials->items, denials->count + 1, sizeof *denials->items);
@@ -32,12 +34,20 @@ void denials_note(struct member *member, const char *host, uint16_t protocol, ui
     }
     denial->reason = reason;
     denial->count++;
+    return denial;
+}
+
+void denials_note_name(struct member *member, const char *name, uint32_t reason)
+{
+    note(member, name, 0, 0, reason);
 }
 
 void denials_clear(struct denials *denials)
 {
-    for (size_t i = 0; i < denials->count; i++)
+    for (size_t i = 0; i < denials->count; i++) {
         free((char *)denials->items[i].host);
+        free((char *)denials->items[i].name);
+    }
     free(denials->items);
     *denials = (struct denials){0};
 }
@@ -60,16 +70,34 @@ static bool is_forbidden(const struct member *member, const struct connection *c
     return is_the_host(address);
 }
 
+/* Not one whose rule has the port: its answer has expired then, and the same rule again would not help. */
+static char *name_for(const struct member *member, const struct connection *connection)
+{
+    for (size_t i = member->lookups.count; i-- > 0;) {
+        const struct lookup *lookup = &member->lookups.items[i];
+        const struct warmcell_rule wanted = {.kind = WARMCELL_RULE_NAME,
+                                             .name = lookup->name,
+                                             .protocol = connection->protocol,
+                                             .first_port = connection->port,
+                                             .last_port = connection->port};
+        if (address_equal(&lookup->address, &connection->destination))
+            return rules_cover(rules_items(&member->link.rules), &wanted) ? NULL : xstrdup(lookup->name);
+    }
+    return NULL;
+}
+
 void veth_refused(struct veth *veth, unsigned index, const void *packet, size_t length)
 {
     struct member *member = member_at(veth, index);
     struct connection connection;
-    if (member && packet_parse(packet, length, &connection) &&
-        (address_equal(&connection.source, &member->link.address) ||
-         address_equal(&connection.source, &member->link.address6)))
-        denials_note(member, address_format(&connection.destination).text, connection.protocol,
-                     connection.port,
-                     is_forbidden(member, &connection) ? WARMCELL_DENIED_FORBIDDEN : WARMCELL_DENIED_NO_RULE);
+    if (!member || !packet_parse(packet, length, &connection) ||
+        !link_has_address(&member->link, &connection.source))
+        return;
+    struct warmcell_denial *denial =
+        note(member, address_format(&connection.destination).text, connection.protocol, connection.port,
+             is_forbidden(member, &connection) ? WARMCELL_DENIED_FORBIDDEN : WARMCELL_DENIED_NO_RULE);
+    if (denial && denial->count == 1)
+        denial->name = name_for(member, &connection);
 }
 
 int32_t veth_denied(void *self, warmcell_op op, const char *id)

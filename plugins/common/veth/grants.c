@@ -42,7 +42,8 @@ static void cut_connections(void *argument)
     struct filter *filter = member->veth->filter;
     member->result = filter->cut ? filter->cut(filter, member->link.index, &member->spared, &member->err) : 0;
     if (member->result == 0)
-        member->result = conntrack_cut(member->veth->conntrack, &member->link, &member->spared, &member->err);
+        member->result = conntrack_cut(member->veth->conntrack, &(struct cut){&member->link, member->spared},
+                                       1, &member->err);
 }
 
 static void connections_cut(void *argument)
@@ -82,6 +83,7 @@ int32_t veth_apply(void *self, warmcell_op op, const char *id, rule_list list)
 
     autorules struct rules rules = {0};
     rules_extend(&rules, list);
+    member->had_rules |= rules.count > 0;
     bool withdraws = withdraws_any(&member->link.rules, &rules);
     struct error err = {0};
     int result = apply(member, &rules, &err);

@@ -50,14 +50,10 @@ bool host_forwards_ipv6(void)
     return is_on("/proc/sys/net/ipv6/conf/all/forwarding");
 }
 
-/* The first is named as a sandbox's link is, and the second is not. No table of ours guards either. They have
- * the two addresses that no sandbox gets. */
+/* The one inside is named as a sandbox's link is, and the other is not. No table of ours guards either. */
 static struct link trial_link(const struct veth *veth, bool is_outside)
 {
-    const struct plan *plan = &veth->plan;
-    struct link link = {.address =
-                            subnet_address(&plan->subnet, is_outside ? subnet_size(&plan->subnet) - 1 : 0),
-                        .gateway = plan->gateway};
+    struct link link = {.gateway = veth->plan.gateway};
     snprintf(link.name, sizeof link.name, "%s%.8s", is_outside ? "wctrial" : LINK_PREFIX "-t",
              veth->host->owner);
     return link;
@@ -140,6 +136,9 @@ static int try_paths(const struct veth *veth, struct error *err)
 {
     struct link inside = trial_link(veth, false);
     struct link outside = trial_link(veth, true);
+    const struct prefix *subnet = &veth->plan.subnet; /* no sandbox gets its first address, or its last */
+    inside.address = subnet_address(subnet, 0);
+    outside.address = subnet_address(subnet, subnet_size(subnet) - 1);
     autoclose int client = open_trial(&inside, err);
     autoclose int server = client < 0 ? client : open_trial(&outside, err);
     __attribute__((cleanup(gate_sockets_close))) struct gate_sockets gate = {-1, -1};

@@ -86,6 +86,7 @@ struct member {
     uint64_t index_key; /* link.index, once it is live */
     bool live;          /* it is in the table, and at the gate */
     bool lingers;       /* in the table, though it is no longer live */
+    bool had_rules;     /* ever; else it has begun no connection */
     int namespace;      /* descriptors, or -1 */
     int port_holder;
     struct gate_sockets sockets;
@@ -171,7 +172,7 @@ int refusals_start(struct veth *veth, struct error *err);
 void refusals_collect(struct veth *veth);
 
 /* denials.c */
-void denials_note(struct member *member, const char *host, uint16_t protocol, uint16_t port, uint32_t reason);
+void denials_note_name(struct member *member, const char *name, uint32_t reason);
 void denials_clear(struct denials *denials);
 
 /* openings.c */
@@ -220,11 +221,16 @@ struct connection {
     uint16_t port;
 };
 
+struct cut {
+    const struct link *link;
+    struct openings spared;
+};
+
 struct conntrack *conntrack_open(struct error *err);
 void conntrack_close(struct conntrack *conntrack);
-/* Ends the connections that the link has begun, but for those to `spared`, and has the sandbox notice. */
-int conntrack_cut(struct conntrack *conntrack, const struct link *link, const struct openings *spared,
-                  struct error *err);
+/* Ends the connections that each link has begun, but for those to its `spared`, and has the sandbox notice.
+ * Like the next, it reads all of the kernel's table, which takes milliseconds. */
+int conntrack_cut(struct conntrack *conntrack, const struct cut *cuts, size_t count, struct error *err);
 /* Forgets each connection that has an end at an address for which `is_stale` holds. */
 int conntrack_forget(struct conntrack *conntrack,
                      bool (*is_stale)(const void *context, const struct address *), const void *context,

@@ -115,7 +115,7 @@ static enum gate_verdict judge_addresses(struct member *member, struct gate_mess
     }
     if (message->count)
         return open_all(member, lookups, message->count);
-    denials_note(member, message->name, 0, 0, WARMCELL_DENIED_PRIVATE);
+    denials_note_name(member, message->name, WARMCELL_DENIED_PRIVATE);
     return GATE_DENIED;
 }
 
@@ -126,7 +126,7 @@ static enum gate_verdict judge(struct member *member, struct gate_message *messa
     if (valid && allows_name(member, message->name))
         return message->count ? judge_addresses(member, message) : GATE_ALLOWED;
     text_make_printable(message->name);
-    denials_note(member, message->name, 0, 0, valid ? WARMCELL_DENIED_NO_RULE : WARMCELL_DENIED_FORBIDDEN);
+    denials_note_name(member, message->name, valid ? WARMCELL_DENIED_NO_RULE : WARMCELL_DENIED_FORBIDDEN);
     return GATE_DENIED;
 }
 

@@ -141,6 +141,7 @@ int member_adopt(struct member *member, struct error *err)
         return error_errno(err, "cannot find its link %s", link->name);
     if (link->public_port) /* it stays forwarded even if another program has taken it meanwhile */
         hold_port(member, link->public_port);
+    member->had_rules = true;
     link->openings = grants_since(member, clock_now());
     if (guard(member, err) < 0)
         return error_result(err);
@@ -210,17 +211,16 @@ int32_t veth_attach(void *self, warmcell_op op, const struct warmcell_attach_spe
     return 0;
 }
 
-static bool is_own_address(const void *context, const struct address *address)
+static bool is_own_address(const void *link, const struct address *address)
 {
-    const struct link *link = context;
-    return address_equal(address, &link->address) || address_equal(address, &link->address6);
+    return link_has_address(link, address);
 }
 
 static void remove_link(void *argument)
 {
     struct member *member = argument;
     member->result = wire_remove(member->link.name, &member->err);
-    if (member->result == 0)
+    if (member->result == 0 && (member->had_rules || member->link.public_port))
         member->result =
             conntrack_forget(member->veth->conntrack, is_own_address, &member->link, &member->err);
 }

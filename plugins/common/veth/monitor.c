@@ -42,21 +42,35 @@ static void give_up_on(struct member *member, const struct error *err)
     host->lost(host, member->id, WARMCELL_LOST_DIED, err->text);
 }
 
-/* A connection may have begun while nothing filtered. */
-static int reopen(struct member *member, struct error *err)
+static bool is_in_use(const struct member *member)
 {
-    autoopenings struct openings spared = grants_since(member, 0);
-    if (conntrack_cut(member->veth->conntrack, &member->link, &spared, err) < 0)
-        return error_result(err);
-    return wire_raise(&member->link, err);
+    return member->live && !member->detach;
+}
+
+static int cut_unallowed(const struct veth *veth, struct error *err)
+{
+    autofree struct cut *cuts = NULL;
+    size_t count = 0;
+    const struct member *member = NULL;
+    LIST_FOREACH (member, &veth->members, list) {
+        if (!is_in_use(member))
+            continue;
+        cuts = xrealloc(cuts, count + 1, sizeof *cuts);
+        cuts[count++] = (struct cut){&member->link, grants_since(member, 0)};
+    }
+    int result = conntrack_cut(veth->conntrack, cuts, count, err);
+    for (size_t i = 0; i < count; i++)
+        openings_clear(&cuts[i].spared);
+    return result;
 }
 
 void monitor_reopen(struct veth *veth)
 {
     struct error err;
+    bool is_safe = cut_unallowed(veth, &err) == 0;
     struct member *member = NULL;
     LIST_FOREACH (member, &veth->members, list)
-        if (member->live && !member->detach && reopen(member, &err) < 0)
+        if (is_in_use(member) && (!is_safe || wire_raise(&member->link, &err) < 0))
             give_up_on(member, &err);
 }
 

@@ -52,6 +52,11 @@ struct link {
     struct openings openings;
 };
 
+static inline bool link_has_address(const struct link *link, const struct address *address)
+{
+    return address_equal(address, &link->address) || address_equal(address, &link->address6);
+}
+
 /* Whether a connection that is open may go on. */
 bool openings_have(const struct openings *openings, const struct address *address, uint16_t protocol,
                    uint16_t port);
