@@ -1,5 +1,9 @@
 #include "plugins/estimators/mpc/forecast.h"
 
+enum {
+    MOST_LOOKS = 64
+};
+
 /* A quarter of an hour, two hours and two weeks of history. */
 static const struct {
     double bin;
@@ -51,6 +55,34 @@ void forecast_clear(struct forecast *self)
         season_clear(&self->seasons[i]);
 }
 
+/* What a season expects for a stock that is set at some time from `from` to `to`, at a level of 1. */
+struct shape {
+    double claims;     /* in the busiest lead time */
+    double final_rate; /* a lead time later */
+    bool beside_a_peak;
+};
+
+static struct shape shape_of(const struct forecast *self, const struct season *season, double from, double to)
+{
+    double lead_time = self->lead_time;
+    struct shape shape = {season_claims(season, from, from + lead_time), 1};
+    if (!season)
+        return shape;
+    /* Its timing is only as exact as its bins, the calls and the lead time are. */
+    to = fmax(to, from + season->bin / 2 + lead_time / STEPS_PER_LEAD_TIME + 2 * self->lead_time_deviation);
+    int looks = (int)fmin(ceil((to - from) / fmax(season->bin, lead_time / 4)), MOST_LOOKS);
+    for (int i = 1; i <= looks; i++) {
+        double time = from + (to - from) * i / looks;
+        shape.claims = fmax(shape.claims, season_claims(season, time, time + lead_time));
+    }
+    shape.final_rate =
+        season_claims(season, from + lead_time, to + lead_time + season->bin) / (to + season->bin - from);
+    double reach = fmax(4 * season->bin, season->period / 20);
+    double around = season_claims(season, from - reach, from + lead_time + reach) / (lead_time + 2 * reach);
+    shape.beside_a_peak = around > 2 * shape.claims / lead_time;
+    return shape;
+}
+
 /* What followed the moment at which the models stand. */
 struct lesson {
     double width;
@@ -85,11 +117,12 @@ static struct lesson next_lesson(struct forecast *self, double now, double max_s
     return lesson;
 }
 
-/* `surplus` is by how many claims the lesson's last step exceeded the forecast. */
-static void learn_spread(struct model *model, const struct lesson *lesson, double forecast, double surplus,
+static void learn_spread(struct model *model, const struct lesson *lesson, struct shape shape, double level,
                          double weight)
 {
-    struct spread *spread = &model->spread;
+    struct spread *spread = &model->spreads[shape.beside_a_peak];
+    double forecast = level * shape.claims;
+    double surplus = lesson->queues.weight - level * shape.final_rate * lesson->width;
     spread_learn(spread->counts, forecast, moments_of(lesson->count, weight));
     spread_learn(spread->rates, forecast, moments_of(forecast + surplus / weight, weight));
     spread_learn(spread->queues, forecast, lesson->queues);
@@ -102,11 +135,12 @@ static void learn_spread(struct model *model, const struct lesson *lesson, doubl
 }
 
 /* Returns its loss. */
-static double learn(struct model *model, const struct lesson *lesson, double lead_time)
+static double learn(const struct forecast *self, struct model *model, const struct lesson *lesson)
 {
     double forecasts[AVERAGES];
-    double then = model->bank.time + lead_time;
-    double shape = season_claims(model->season, model->bank.time, then);
+    double lead_time = self->lead_time;
+    double time = model->bank.time;
+    double shape = season_claims(model->season, time, time + lead_time);
     bank_levels(&model->bank, model->season, lead_time, forecasts);
     double level = blend_apply(&model->blend, forecasts);
     for (int i = 0; i < AVERAGES; i++)
@@ -116,9 +150,9 @@ static double learn(struct model *model, const struct lesson *lesson, double lea
     double claims = lesson->queues.weight;
     double kept =
         memory_kept(lead_time, model->season ? model->season->period : 0, model->age, lesson->width, claims);
-    spread_fade(&model->spread, kept);
-    learn_spread(model, lesson, level * shape,
-                 claims - level * season_claims(model->season, then, then + lesson->width), weight);
+    spread_fade(&model->spreads[0], kept);
+    spread_fade(&model->spreads[1], kept);
+    learn_spread(model, lesson, shape_of(self, model->season, time, time), level, weight);
     blend_learn(&model->blend, forecasts, lesson->count, weight, kept);
     return weight * (lesson->count - level * shape) * (lesson->count - level * shape);
 }
@@ -132,7 +166,7 @@ static void take_lesson(struct forecast *self, const struct lesson *lesson, bool
         if (!is_running(model))
             continue;
         bool informed = lead_time_known && (model->season || model->age >= self->lead_time);
-        double loss = informed ? learn(model, lesson, self->lead_time) : 0;
+        double loss = informed ? learn(self, model, lesson) : 0;
         if (model->season) {
             double span =
                 fmax(remembered_periods * model->season->period, trial_lead_times * self->lead_time);
@@ -157,9 +191,10 @@ static void follow_seasons(struct forecast *self, double behind)
     for (int i = 0; self->seasonal && i < SEASONS; i++) {
         struct season *season = &self->seasons[i];
         season_count(season, &self->arrivals, time);
-        if (season->bin < finest_bin * self->lead_time || behind > season->bin * (double)season->capacity)
+        bool needless = i + 1 < SEASONS && season->bin < finest_bin * self->lead_time;
+        if (needless || behind > season->bin * (double)season->capacity)
             season->period = 0;
-        else if (season_search(season))
+        else if (season_search(season, self->chosen->season == season))
             model_init(&self->models[1 + i], season, time);
     }
 }
@@ -188,6 +223,7 @@ void forecast_update(struct forecast *self, const struct warmcell_observation *s
 {
     double now = seconds(seen->now);
     self->lead_time = lead_time->value;
+    self->lead_time_deviation = lead_time->deviation;
     arrivals_add(&self->arrivals, seen);
     while (self->models->bank.time + self->lead_time * (1 + 1.0 / STEPS_PER_LEAD_TIME) < now) {
         struct lesson lesson = next_lesson(self, now, seen->max_starting);
@@ -211,20 +247,9 @@ double forecast_claims(const struct forecast *self, double from, double to)
 
 struct outlook forecast_outlook(const struct forecast *self, double from, double to)
 {
-    const struct season *season = self->chosen->season;
-    double lead_time = self->lead_time;
-    double claims = forecast_claims(self, from, from + lead_time);
-    double final_rate = claims / lead_time;
-    if (season) {
-        int looks = (int)fmin(ceil((to - from) / fmax(season->bin, lead_time / 4)), 64);
-        for (int i = 1; i <= looks; i++) {
-            double time = from + (to - from) * i / looks;
-            claims = fmax(claims, forecast_claims(self, time, time + lead_time));
-        }
-        final_rate =
-            forecast_claims(self, from + lead_time, to + lead_time + season->bin) / (to + season->bin - from);
-    }
-    return spread_apply(&self->chosen->spread, claims, final_rate, lead_time);
+    struct shape shape = shape_of(self, self->chosen->season, from, to);
+    return spread_apply(&self->chosen->spreads[shape.beside_a_peak], self->level * shape.claims,
+                        self->level * shape.final_rate, self->lead_time);
 }
 
 double forecast_period(const struct forecast *self)

@@ -14,7 +14,8 @@ struct model {
     const struct season *season; /* NULL for the plain one */
     struct bank bank;
     struct blend blend;
-    struct spread spread;
+    struct spread
+        spreads[2]; /* the second is for the quiet times beside a peak, which may come early or late */
     double age;
     double calm_forecast;    /* the last one while the starts kept up */
     double loss, plain_loss; /* recent squared errors: its own, and the plain model's at the same times */
@@ -30,7 +31,7 @@ struct forecast {
 
     /* From the last update. */
     const struct model *chosen;
-    double lead_time;
+    double lead_time, lead_time_deviation;
     double level;
 };
 

@@ -76,13 +76,11 @@ static void pose_problem(struct mpc *self, const struct warmcell_observation *se
     problem->least = seen->min;
     problem->most = largest_target(seen);
 
-    /* A season's timing is only as exact as its bins, the calls and the lead time are. */
     const struct season *season = self->forecast.chosen->season;
-    double margin = season ? season->bin / 2 + lead_time / 10 + 2 * self->lead_time.deviation : 0;
     for (int i = 0; i < problem->stage_count; i++) {
         struct stage *stage = &problem->stages[i];
         double from = now + i * length;
-        stage->outlook = forecast_outlook(&self->forecast, from, from + (i ? fmax(margin, length) : margin));
+        stage->outlook = forecast_outlook(&self->forecast, from, from + (i ? length : 0));
         const struct distribution *count = &stage->outlook.count;
         double claims =
             season ? forecast_claims(&self->forecast, from, from + length) : count->mean * length / lead_time;

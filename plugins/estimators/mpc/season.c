@@ -8,6 +8,7 @@
 
 enum {
     MOST_CYCLES = 12,
+    FEWEST_CLAIMS_BETWEEN_SEARCHES = 8,
     FEWEST_BINS_BETWEEN_SEARCHES = 32,
     MOST_BINS_BETWEEN_SEARCHES = 512,
 };
@@ -105,10 +106,12 @@ static void fold(struct season *self, const double *totals, size_t count, double
     self->anchor = self->origin + (double)self->bins * self->bin;
 }
 
-bool season_search(struct season *self)
+bool season_search(struct season *self, bool proven)
 {
-    if (self->bins < self->next_search)
+    if (self->bins < self->next_search ||
+        self->next_claim < self->searched_claims + FEWEST_CLAIMS_BETWEEN_SEARCHES)
         return false;
+    self->searched_claims = self->next_claim;
     size_t count = MIN(self->bins, self->capacity - 1);
     self->next_search =
         self->bins + MAX(FEWEST_BINS_BETWEEN_SEARCHES, MIN(count / 16, MOST_BINS_BETWEEN_SEARCHES));
@@ -120,6 +123,8 @@ bool season_search(struct season *self)
     }
 
     double period = totals[count] > 0 ? period_find(counts, count) : 0;
+    if (!period && proven)
+        period = self->period / self->bin;
     bool changed = fabs(period * self->bin - self->period) > same_period * self->period;
     self->period = period * self->bin;
     if (period > 0)

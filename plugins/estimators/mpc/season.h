@@ -13,7 +13,8 @@ struct season {
     double origin;  /* when the first bin began */
     uint64_t bins;  /* that are complete */
     uint64_t next_claim;
-    uint64_t next_search;
+    uint64_t next_search;     /* in bins */
+    uint64_t searched_claims; /* at the last search */
 
     double period; /* 0 while there is none */
     double anchor; /* a time at which the profile begins */
@@ -25,7 +26,8 @@ void season_init(struct season *season, double bin, size_t capacity, double orig
 void season_clear(struct season *season);
 /* Counts the claims up to `time`. */
 void season_count(struct season *season, const struct arrivals *arrivals, double time);
-/* Looks for the period again if enough has been counted since. True when it is another than before. */
-bool season_search(struct season *season);
+/* Looks for the period again if enough has been counted since. True when it is another than before. A
+ * `proven` one stays when none is found. */
+bool season_search(struct season *season, bool proven);
 /* The claims expected in a span. Without a season or a period, one a second. */
 double season_claims(const struct season *season, double from, double to);
