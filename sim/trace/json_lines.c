@@ -41,9 +41,11 @@ static int add_object(struct reader *reader, const char *line, struct strv *keys
     json_auto_t *row = json_loads(line, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &fault);
     if (!row && json_error_code(&fault) == json_error_numeric_overflow) /* such as a 64-bit hash */
         row = json_loads(line, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &fault);
+    bool is_array = line[strspn(line, " \t")] == '[';
     if (!json_is_object(row))
         return error_set(err, EINVAL, "JSON Lines has one whole object in each line%s%s",
-                         row ? "; `jq -c '.[]'` makes that of an array" : ": ", row ? "" : fault.text);
+                         is_array ? "; `jq -c '.[]'` makes that of an array" : ": ",
+                         is_array ? "" : fault.text);
     if (find_columns(reader, row, keys, err) < 0)
         return error_result(err);
 

@@ -30,7 +30,8 @@ static size_t separator_at(const char *at)
     return 0;
 }
 
-/* A point or a comma separates thousands only when another mark follows it. */
+/* A point or a comma separates thousands only when another mark follows it. NULL for a group
+ * that does not have three digits. */
 static const char *add_groups(const char *at, struct number *number)
 {
     const char *first = at;
@@ -38,13 +39,13 @@ static const char *add_groups(const char *at, struct number *number)
     if (!length)
         return at;
     if (strchr(".,", *at) && !strpbrk(at + 1, ".,")) {
-        number->mark = *at == ',' ? MARK_UNCLEAR_COMMA : MARK_POINT;
+        number->mark = *at == ',' ? MARK_UNCLEAR_COMMA : MARK_UNCLEAR_POINT;
         return at;
     }
     number->mark = *at == ',' ? MARK_POINT : *at == '.' ? MARK_COMMA : MARK_NONE;
     while (separator_at(at) == length && memcmp(at, first, length) == 0)
         at = add_digits(at + length, number, false);
-    return *at == *first ? first : at;
+    return *at == *first ? NULL : at;
 }
 
 bool number_parse(const char *text, struct number *number)
@@ -53,14 +54,10 @@ bool number_parse(const char *text, struct number *number)
     const char *start = text + (*text == '-' || *text == '+');
     const char *at = add_digits(start, number, false);
     bool any = at > start;
-    if (any && at - start <= 3 && *start != '0') {
-        const char *before = at;
-        at = add_groups(at, number);
-        if (at == before && number->digits > 999)
-            return false;
-    }
+    if (any && at - start <= 3 && *start != '0' && !(at = add_groups(at, number)))
+        return false;
     if (*at == '.' || *at == ',') {
-        if (number->mark != MARK_UNCLEAR_COMMA)
+        if (number->mark < MARK_UNCLEAR_POINT || strpbrk(at, "eE"))
             number->mark = *at == '.' ? MARK_POINT : MARK_COMMA;
         any |= isdigit((unsigned char)at[1]) != 0;
         at = add_digits(at + 1, number, true);
@@ -71,7 +68,6 @@ bool number_parse(const char *text, struct number *number)
         if (count < 1 || count > 3)
             return false;
         number->exponent += (int)strtol(at + 1, NULL, 10);
-        number->mark = number->mark == MARK_UNCLEAR_COMMA ? MARK_COMMA : number->mark;
         at = digits + count;
     }
     if (*text == '-')

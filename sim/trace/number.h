@@ -12,7 +12,8 @@ enum decimal_mark {
     MARK_NONE,
     MARK_POINT,
     MARK_COMMA,
-    MARK_UNCLEAR_COMMA, /* as in 1,234 */
+    MARK_UNCLEAR_POINT, /* as in 1.234 */
+    MARK_UNCLEAR_COMMA,
 };
 
 struct number {

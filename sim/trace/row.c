@@ -28,11 +28,12 @@ static int read_number(struct reader *reader, enum role role, const char *text, 
     if (!marks[number.mark])
         marks[number.mark] = reader->line;
     size_t comma = marks[MARK_COMMA] ? marks[MARK_COMMA] : marks[MARK_UNCLEAR_COMMA];
-    if (marks[MARK_POINT] && comma)
+    size_t point = marks[MARK_POINT] ? marks[MARK_POINT] : marks[MARK_UNCLEAR_POINT];
+    if (point && comma)
         return error_set(err, EINVAL,
                          "\"%.60s\": line %zu has a decimal point and line %zu a decimal comma, so one may "
                          "separate thousands; write numbers one way, without separators",
-                         text, marks[MARK_POINT], comma);
+                         text, point, comma);
 
     /* --time-unit is for the time, and for other columns that do not name their own. */
     int64_t chosen = reader->columns.index[ROLE_FORMAT] == NO_COLUMN ? reader->options->time_unit : 0;
@@ -131,16 +132,27 @@ int row_add(struct reader *reader, const char *const values[ROLE_COUNT], struct 
     return 0;
 }
 
+/* The first line with a mark that no other number of its column explains, or 0. Semicolons come with decimal
+ * commas, so there it is a point among whole numbers that is in doubt. */
+static size_t unclear_line(const struct reader *reader, const size_t *marks)
+{
+    if (reader->comma_is_decimal)
+        return marks[MARK_NONE] && !marks[MARK_POINT] ? marks[MARK_UNCLEAR_POINT] : 0;
+    return marks[MARK_COMMA] ? 0 : marks[MARK_UNCLEAR_COMMA];
+}
+
 int rows_check(struct reader *reader, struct error *err)
 {
-    for (int role = 0; role < ROLE_COUNT && !reader->comma_is_decimal; role++) {
-        reader->line = reader->marks[role][MARK_UNCLEAR_COMMA];
-        if (reader->line && !reader->marks[role][MARK_COMMA])
-            return error_set(err, EINVAL,
-                             "the comma in this number could mark decimals or thousands; write it with a "
-                             "decimal point, and without separators");
+    for (int role = 0; role < ROLE_COUNT; role++) {
+        reader->line = unclear_line(reader, reader->marks[role]);
+        if (reader->line)
+            return error_set(err, EINVAL, "the %s",
+                             reader->comma_is_decimal
+                                 ? "point in this number could mark decimals or thousands; write it with a "
+                                   "decimal comma, or without separators"
+                                 : "comma in this number could mark decimals or thousands; write it with a "
+                                   "decimal point, or without separators");
     }
-    reader->line = 0;
     if (reader->trace->claims.count)
         return 0;
     autofree char *suggestion =

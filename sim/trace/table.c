@@ -51,21 +51,30 @@ static bool has_a_time(const struct strv *cells)
 }
 
 /* ENOENT when the line is no header. A comment can be one, as NumPy writes it. */
-static int try_header(struct reader *reader, const char *line, struct layout *layout, struct error *err)
+static int try_header(struct reader *reader, size_t index, struct layout *layout, struct error *err)
 {
-    line += strspn(line, "#");
+    const char *line = reader->lines.ahead.items[index];
     autostrv struct strv cells = {0};
-    char widest = split_widest(line, &cells);
+    char widest = split_widest(line + strspn(line, "#"), &cells);
     struct columns columns;
-    int status = columns_find(&columns, &cells, reader->options, err);
-    if (status == -ENOENT || (cells.count == 2 && has_a_time(&cells))) /* such as "Date,2024-03-01 12:00" */
-        return -ENOENT;
+    struct error failure;
+    int status = columns_find(&columns, &cells, reader->options, &failure);
+    if (status == -ENOENT)
+        return status;
     reader->columns = columns;
+    reader->line = layout->lines_above = index + 1;
     layout->delimiter = widest;
     layout->width = cells.count;
     strv_clear(&layout->header);
     strv_extend(&layout->header, strv_items(&cells));
-    return status;
+    return status < 0 ? error_set(err, failure.code, "%s", failure.text) : 0;
+}
+
+/* 0 unless --time-column is a number. */
+static size_t counted_column(const struct reader *reader)
+{
+    const char *chosen = reader->options->time_column;
+    return chosen && !chosen[strspn(chosen, "0123456789")] ? strtoul(chosen, NULL, 10) : 0;
 }
 
 /* The header is the last line that names a time before the rows begin. ENOENT when there is none. */
@@ -74,23 +83,19 @@ static int find_header(struct reader *reader, struct layout *layout, struct erro
     const struct strv *ahead = &reader->lines.ahead;
     int status = -ENOENT;
     for (size_t i = 0; i < ahead->count; i++) {
-        const char *line = ahead->items[i];
         autostrv struct strv cells = {0};
-        split_widest(line, &cells);
-        bool is_comment = line_is_empty_or_comment(line);
-        bool is_row =
-            !is_comment && (has_a_time(&cells) || (status != -ENOENT && cells.count >= layout->width));
-        struct error failure;
-        bool is_better = status == -ENOENT || !is_comment;
-        int tried = is_better ? try_header(reader, line, layout, &failure) : -ENOENT;
-        if (tried != -ENOENT) {
-            status = tried < 0 ? error_set(err, failure.code, "%s", failure.text) : 0;
-            reader->line = layout->lines_above = i + 1;
-        } else if (is_row && status != -ENOENT) {
+        split_widest(ahead->items[i], &cells);
+        bool is_comment = line_is_empty_or_comment(ahead->items[i]);
+        bool has_values = has_a_time(&cells); /* a row, or a title such as "Date,2024-03-01 12:00" */
+        if (status != -ENOENT && !is_comment && has_values)
             break;
-        }
+        int tried =
+            has_values || (status != -ENOENT && is_comment) ? -ENOENT : try_header(reader, i, layout, err);
+        status = tried == -ENOENT ? status : tried;
     }
-    return status;
+    /* Other columns may have numbers for names. */
+    return status == -ENOENT && ahead->count && !counted_column(reader) ? try_header(reader, 0, layout, err)
+                                                                        : status;
 }
 
 static bool is_bare_time(const char *line, struct strv *cells)
@@ -106,7 +111,7 @@ static int find_rows(struct reader *reader, struct layout *layout, struct error 
 {
     const struct strv *ahead = &reader->lines.ahead;
     const char *chosen = reader->options->time_column;
-    long column = chosen && !chosen[strspn(chosen, "0123456789")] ? strtol(chosen, NULL, 10) : 0;
+    size_t column = counted_column(reader);
     autostrv struct strv heading = {0};
     size_t heading_line = 0;
     for (size_t i = 0; i < ahead->count; i++) {
@@ -116,8 +121,7 @@ static int find_rows(struct reader *reader, struct layout *layout, struct error 
         autostrv struct strv whole = {0};
         char widest = split_widest(ahead->items[i], &cells);
         bool bare = !chosen && is_bare_time(ahead->items[i], &whole);
-        bool counted =
-            column > 0 && (size_t)column <= cells.count && looks_like_time(cells.items[column - 1]);
+        bool counted = column > 0 && column <= cells.count && looks_like_time(cells.items[column - 1]);
         bool under_title = !heading.count || (heading.count == 1 && strchr(heading.items[0], ' '));
         if (counted || (bare && under_title)) {
             *layout = (struct layout){bare ? delimiters[0] : widest, i, .width = bare ? 1 : SIZE_MAX};

@@ -45,8 +45,12 @@ static bool is_json(const struct strv *lines)
 {
     for (size_t i = 0; i < lines->count; i++) {
         const char *start = lines->items[i] + strspn(lines->items[i], " \t");
-        if (!line_is_empty_or_comment(start))
-            return start[0] == '{' || (start[0] == '[' && (!start[1] || start[1] == '{'));
+        if (line_is_empty_or_comment(start))
+            continue;
+        /* Or below a line that is not JSON, so that the error is about that line. */
+        const char *next = i + 1 < lines->count ? lines->items[i + 1] : "";
+        return start[0] == '{' || text_after(start, "[{") || strcmp(start, "[") == 0 ||
+               (text_after(next, "{\"") && !strpbrk(start, "\t;|"));
     }
     return false;
 }
@@ -115,7 +119,8 @@ static void finish(const struct reader *reader)
 
     autofree char *pools = text_join(strv_items(&reader->pools));
     if (reader->comments)
-        log_info("%s: passed over %zu comments among the rows", trace->name, reader->comments);
+        log_info("%s: passed over %zu comment%s among the rows", trace->name, reader->comments,
+                 reader->comments == 1 ? "" : "s");
     if (reader->other_pools_rows)
         log_info("%s: left out %zu claims of other pools", trace->name, reader->other_pools_rows);
     else if (reader->pools.count > 1)
