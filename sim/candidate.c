@@ -76,7 +76,7 @@ static int set_option(struct candidate *candidate, const struct candidate_reques
         candidate->label = xformat("%s %s=%s", before, option->name, values.items[i]);
     }
     if ((option->flags & WARMCELL_OPTION_REQUIRED) && !value->given)
-        return error_set(err, EINVAL, "it needs --set %s=VALUE: %s", option->name, option->help);
+        return error_set(err, ENODATA, "it needs --set %s=VALUE: %s", option->name, option->help);
     return 0;
 }
 
@@ -103,7 +103,7 @@ static char *label_of(const struct candidates *candidates, const struct plugin *
 static int add_variant(struct candidates *candidates, const struct candidate_request *request,
                        const char *name, size_t variant, struct error *err)
 {
-    struct plugin *plugin = plugin_load(name, WARMCELL_KIND_ESTIMATOR, request->folders, err);
+    struct plugin *plugin = plugin_load(name, request->kind, request->folders, err);
     if (!plugin)
         return error_result(err);
     struct candidate candidate = {.label = label_of(candidates, plugin, name), .choice.plugin = plugin};
@@ -114,7 +114,7 @@ static int add_variant(struct candidates *candidates, const struct candidate_req
     if (status == 0 && candidates->count == MOST_CANDIDATES)
         status = error_set(err, E2BIG, "at most %d combinations of options can be compared", MOST_CANDIDATES);
     if (status < 0)
-        error_prefix(err, "estimator \"%s\"", plugin->descriptor.name);
+        error_prefix(err, "%s \"%s\"", plugin_kind_name(request->kind), plugin->descriptor.name);
     if (status < 0 || variant) {
         clear_candidate(&candidate);
         return status;
@@ -149,8 +149,9 @@ static int check_setting(const struct candidates *candidates, const char *settin
     autofree char *suggestion = text_suggest(key, strv_items(&names));
     if (candidates->count > 1)
         return error_set(err, EINVAL, "none of the estimators has an option \"%s\"%s", key, suggestion);
-    return error_set(err, EINVAL, "estimator \"%s\" has no option \"%s\"%s",
-                     candidates->items[0].choice.plugin->descriptor.name, key, suggestion);
+    const struct warmcell_plugin *only = &candidates->items->choice.plugin->descriptor;
+    return error_set(err, EINVAL, "%s \"%s\" has no option \"%s\"%s", plugin_kind_name(only->kind),
+                     only->name, key, suggestion);
 }
 
 int candidates_load(struct candidates *candidates, const struct candidate_request *request, struct error *err)

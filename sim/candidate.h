@@ -1,4 +1,4 @@
-/* The estimators to try, each with one value for every option. */
+/* The plugins to try, each with one value for every option. */
 #pragma once
 
 #include "core/config/config.h"
@@ -15,6 +15,7 @@ struct candidates {
 };
 
 struct candidate_request {
+    uint32_t kind;
     const struct strv *names;    /* of plugins, or their paths */
     const struct strv *settings; /* [ESTIMATOR.]OPTION=VALUE */
     const struct strv *folders;
@@ -22,7 +23,7 @@ struct candidate_request {
     bool sweeps; /* an option may have several values, and each gives a candidate */
 };
 
-/* Clear them after a failure too. */
+/* ENODATA means that a required option is missing. Clear them after a failure too. */
 int candidates_load(struct candidates *candidates, const struct candidate_request *request,
                     struct error *err);
 void candidates_clear(struct candidates *candidates);

@@ -1,7 +1,8 @@
-/* Random numbers as a function of a seed, a purpose and a count, so that no use of them disturbs another. */
+/* Random numbers as a function of a seed and a purpose, so that no use of them disturbs another. */
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 
 enum purpose {
     FOR_CLAIMS = 1,
@@ -29,6 +30,14 @@ static inline struct chance chance_for(uint64_t seed, enum purpose purpose)
     struct chance chance = {seed};
     chance.state = chance_bits(&chance) + purpose;
     return (struct chance){chance_bits(&chance)};
+}
+
+static inline void chance_fill(struct chance *chance, void *buffer, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t bits = chance_bits(chance);
+        memcpy((char *)buffer + at, &bits, size - at < sizeof bits ? size - at : sizeof bits);
+    }
 }
 
 /* From 0 to `count` - 1. */

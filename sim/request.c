@@ -39,9 +39,15 @@ static int read_lead_times(struct study *study, struct error *err)
     if (split_list(study, "--lead-time", &study->request->lead_times, texts, err) < 0)
         return error_result(err);
     study->lead_times = xcalloc(study->lead_time_count = texts->count, sizeof *study->lead_times);
-    for (size_t i = 0; i < texts->count; i++)
-        if (lead_time_parse(texts->items[i], &study->lead_times[i], err) < 0)
+    for (size_t i = 0; i < texts->count; i++) {
+        char **text = &texts->items[i];
+        if (**text && !(*text)[strspn(*text, "0123456789.")]) { /* so that a report shows the unit */
+            autofree char *bare = *text;
+            *text = xformat("%ss", bare);
+        }
+        if (lead_time_parse(*text, &study->lead_times[i], err) < 0)
             return error_wrap(err, "--lead-time");
+    }
     return 0;
 }
 
@@ -148,7 +154,8 @@ static int read_estimators(struct study *study, struct error *err)
     if (!names.count)
         strv_add(&names, config ? config->pools->estimator.plugin->path : "heuristic");
 
-    const struct candidate_request wanted = {.names = &names,
+    const struct candidate_request wanted = {.kind = WARMCELL_KIND_ESTIMATOR,
+                                             .names = &names,
                                              .settings = &request->settings,
                                              .folders = config ? &config->plugin_path : &(struct strv){0},
                                              .configured = config ? &config->pools->estimator : NULL,

@@ -1,7 +1,6 @@
 #include "sim/run.h"
 
 #include <math.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "core/plugin/instance.h"
@@ -23,10 +22,7 @@ static int64_t virtual_now(struct instance_world *world)
 
 static void seeded_random(struct instance_world *world, void *buffer, size_t size)
 {
-    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-        uint64_t bits = chance_bits(&CONTAINER_OF(world, struct session, world)->chance);
-        memcpy((char *)buffer + at, &bits, MIN(sizeof bits, size - at));
-    }
+    chance_fill(&CONTAINER_OF(world, struct session, world)->chance, buffer, size);
 }
 
 static int decide(struct player *player, const struct warmcell_observation *observation,

@@ -1,7 +1,10 @@
+#include <string.h>
+
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "core/config/config.h"
+#include "sim/check/check.h"
 
 static json_t *option_json(const struct warmcell_option *option)
 {
@@ -75,16 +78,74 @@ static int show(const struct command *self, const struct strv *names, const stru
     return status;
 }
 
+static json_t *findings_json(const struct findings *findings)
+{
+    static const char *const verdicts[] = {
+        [VERDICT_KEPT] = "kept", [VERDICT_BREACHED] = "breached", [VERDICT_NOT_CHECKED] = "not checked"};
+    json_t *list = json_array();
+    for (const struct finding *finding = findings->items; finding < findings->items + findings->count;
+         finding++)
+        json_array_append_new(list,
+                              json_pack("{ss ss so}", "rule", finding->rule, "verdict",
+                                        verdicts[finding->verdict], "detail", json_text(finding->detail)));
+    return json_pack("{so sb sb so}", "kind", json_text(findings->kind), "ok",
+                     !findings_count(findings, VERDICT_BREACHED), "complete",
+                     !findings_count(findings, VERDICT_NOT_CHECKED), "findings", list);
+}
+
+static void print_findings(const struct findings *findings)
+{
+    static const char *const verdicts[] = {
+        [VERDICT_KEPT] = "ok", [VERDICT_BREACHED] = "BREACH", [VERDICT_NOT_CHECKED] = "skipped"};
+    for (const struct finding *finding = findings->items; finding < findings->items + findings->count;
+         finding++) {
+        printf("%-8s %s\n", verdicts[finding->verdict], finding->rule);
+        if (finding->detail[0])
+            printf("%-10s %s\n", "", finding->detail);
+    }
+    printf("%zu kept, %zu breached, %zu not checked\n", findings_count(findings, VERDICT_KEPT),
+           findings_count(findings, VERDICT_BREACHED), findings_count(findings, VERDICT_NOT_CHECKED));
+}
+
+static int check(const struct command *self, const char *name, const struct strv *folders,
+                 const struct strv *settings, bool json)
+{
+    struct error err;
+    const char *suffix = strrchr(name, '.');
+    bool is_file = !strchr(name, '/') && suffix && strcmp(suffix, ".so") == 0;
+    autofree char *located = xformat("%s%s", is_file ? "./" : "", name);
+    struct findings *findings = check_plugin(located, folders, settings, &err);
+    if (!findings) {
+        command_failed(self, err.text);
+        return err.code == EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    if (json)
+        print_json(findings_json(findings));
+    else
+        print_findings(findings);
+    size_t breaches = findings_count(findings, VERDICT_BREACHED);
+    findings_free(findings);
+    autofree char *message = xformat("%s breaks the plugin contract", name);
+    return breaches ? command_failed(self, message) : 0;
+}
+
 static int plugins_main(const struct command *self, char **argv)
 {
     const char *path = NULL;
+    const char *checked = NULL;
+    autostrv struct strv settings = {0};
     bool json = false;
     const struct flag flags[] = {
+        {"--check", "FILE.so", "run this plugin through the contract, and explain each breach",
+         .text = &checked},
+        {"--set", "K=V", "an option for the plugin that is checked", .list = &settings},
         {"--config", "F", "also look in this config's plugin_path", .text = &path},
         FLAG_JSON(&json),
         {0},
     };
     const char *name = command_parse(self, argv, flags).word[0];
+    if (checked ? name != NULL : settings.count > 0)
+        command_misused(self, checked ? "--check takes no other NAME" : "--set goes with --check");
 
     struct error err;
     struct config *config = path ? config_load(path, false, &err) : NULL;
@@ -96,6 +157,8 @@ static int plugins_main(const struct command *self, char **argv)
     autostrv struct strv names = {0};
     strv_extend(&folders, config ? strv_items(&config->plugin_path) : NULL);
     config_free(config);
+    if (checked)
+        return check(self, checked, &folders, &settings, json);
     if (name)
         strv_add(&names, name);
     else
@@ -105,9 +168,11 @@ static int plugins_main(const struct command *self, char **argv)
 
 const struct command command_plugins = {
     .name = "plugins",
-    .summary = "Show plugins and their options",
-    .usage = "[NAME] [--json]",
-    .details = "A NAME with a slash is the path of a plugin.",
+    .summary = "Show plugins and their options, or check one",
+    .usage = "[NAME | --check FILE.so [--set K=V]...] [--json]",
+    .details = "A NAME with a slash is the path of a plugin. --check runs the plugin's code in a child "
+               "process, and\n"
+               "has an allocator start real sandboxes.",
     .example = "warmcell plugins gvisor",
     .most_words = 1,
     .main = plugins_main,
