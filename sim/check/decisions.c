@@ -68,7 +68,7 @@ static bool open_instance(struct trial *trial, struct opened *opened, const char
 /* FNV-1a. */
 static uint64_t add_bytes(uint64_t digest, const void *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; bytes && i < size; i++)
         digest = (digest ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
     return digest;
 }
