@@ -106,8 +106,7 @@ int copy_out(warmcell_sandbox *sandbox, const char *remote, const char *local, s
 
     struct bar bar;
     struct warmcell_copy_options options = begin(&bar);
-    options.flags =
-        target ? WARMCELL_NO_FOLLOW : 0; /* an earlier copy may have left a symlink of that name */
+
     warmcell_list *failures = NULL;
     int code = warmcell_download(sandbox, remote, target ? target : local, &options, &failures, error);
     return end(&bar, code, failures, error);

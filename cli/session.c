@@ -133,12 +133,18 @@ static warmcell_sandbox *claim(const struct session_options *options, struct war
 warmcell_sandbox *session_claim(const struct session_options *options, struct warmcell_error *error)
 {
     warmcell_sandbox *sandbox = claim(options, error);
+    struct warmcell_error failure = {0};
     for (size_t i = 0; sandbox && i < options->copies.count; i++) {
         const char *remote = NULL;
         autofree char *local = split_copy(options->copies.items[i], &remote);
-        if (copy_in(sandbox, local, remote, NULL, error))
+        int code = copy_in(sandbox, local, remote, strv_items(&options->exclude), error);
+        if (code && (code != WARMCELL_ERROR_FILE || !options->copies_may_fail))
             return NULL;
+        if (code)
+            failure = *error;
     }
+    if (sandbox)
+        *error = failure;
     return sandbox;
 }
 
@@ -147,4 +153,5 @@ void session_options_clear(struct session_options *options)
     strv_clear(&options->allow);
     strv_clear(&options->env);
     strv_clear(&options->copies);
+    strv_clear(&options->exclude);
 }

@@ -12,11 +12,15 @@ struct session_options {
     struct strv allow;
     struct strv env;
     struct strv copies;
+    struct strv exclude;
+    bool copies_may_fail; /* for paths of them; session_claim() then returns the sandbox, with that error */
 };
 
 #define SESSION_FLAGS(options) \
     {"--copy", "SRC[:DST]", "copy a file or a tree in first; by default into the workdir", \
      .list = &(options)->copies}, \
+        {"--exclude", "GLOB", "leave out what matches, as in `find`, of the trees to copy", \
+         .list = &(options)->exclude}, \
         FLAG_ENV(&(options)->env), FLAG_POOL(&(options)->pool), FLAG_ALLOW(&(options)->allow), \
         {"--config", "F", "start a private manager with this config's pool", .text = &(options)->config}, \
         FLAG_MANAGER(&(options)->manager)

@@ -264,8 +264,7 @@ void warmcell_list_free(warmcell_list *list);
 enum {
     WARMCELL_SET_MODE = 1,  /* for a write; else what exists keeps its mode */
     WARMCELL_EXCLUSIVE = 2, /* for a symlink; else it replaces what is there */
-    WARMCELL_FOLLOW = 4,    /* for warmcell_stat() */
-    WARMCELL_NO_FOLLOW = 8  /* for a download: do not follow `local` if that is a symlink */
+    WARMCELL_FOLLOW = 4     /* for warmcell_stat() */
 };
 
 struct warmcell_file {

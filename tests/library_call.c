@@ -16,7 +16,8 @@ static size_t allocation_count;
 
 static void *keep(void *pointer)
 {
-    if (allocation_count % 65536 == 0) allocations = xrealloc(allocations, allocation_count + 65536, sizeof *allocations);
+    if (allocation_count % 65536 == 0)
+        allocations = xrealloc(allocations, allocation_count + 65536, sizeof *allocations);
     return allocations[allocation_count++] = pointer;
 }
 

@@ -36,7 +36,7 @@ def test_symlink_from_an_earlier_copy_leads_no_later_one_out(sandbox, tmp_path):
     sandbox.sh(f"mkdir first d; ln -s {tmp_path}/outside first/d; ln -s {tmp_path}/outside/f first/f; touch d/x f")
     sandbox.warmcell("cp", f"{sandbox.id}:first", tmp_path / "out")
     sandbox.warmcell("cp", f"{sandbox.id}:d", tmp_path / "out", status=1)
-    sandbox.warmcell("cp", f"{sandbox.id}:f", tmp_path / "out")
+    sandbox.warmcell("cp", f"{sandbox.id}:f", tmp_path / "out", status=1)
     assert os.listdir(tmp_path / "outside") == []
 
 

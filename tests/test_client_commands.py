@@ -108,6 +108,9 @@ def test_terminal_has_a_size_that_changes_and_takes_ctrl_c(client):
     process.send(b"\x03")
     result = process.wait()
     assert result.stdout.startswith("30 100\r\n40 120\r\n") and result.exit_code == 130
+    process = client.start(["wc", "-c"], terminal=(24, 80))
+    process.send(b"hi\n", close=True)
+    assert process.wait().stdout.endswith("3\r\n")
 
 
 @pytest.mark.filterwarnings("ignore:the script's changes")

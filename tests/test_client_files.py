@@ -54,7 +54,11 @@ def test_each_path_has_its_own_result(client):
     assert [errno.errorcode[error.errno] for error in caught.value.errors.values()] == [
         *("ENOENT", "EISDIR", "EINVAL", "EACCES", "EACCES", "ENOTDIR", "EFBIG", "ENAMETOOLONG")
     ]
-    assert codes(client.files.write, {"/usr/x": b"", "new": b"n", "d": b""}) == {"/usr/x": 13, "d": 21}
+    assert codes(client.files.write, {"/usr/x": b"", "new": b"n", "d": b"", "secret": b""}) == {
+        "/usr/x": 13,
+        "d": 21,
+        "secret": 13,
+    }
     assert client.run("cat new").stdout == "n"
 
 
@@ -92,7 +96,7 @@ def tree(tmp_path):
         (top / name).write_text(ascii(name))
     (top / "large").write_bytes(os.urandom(5 << 20))
     (top / "link").symlink_to("../nowhere")
-    (top / "src/up").symlink_to("/etc")
+    (top / "src/up").symlink_to(tmp_path)
     for name, mode in (("run.sh", 0o750), ("locked/deeper", 0o500), ("locked", 0o555), ("empty", 0o770)):
         (top / name).chmod(mode)
     return top
@@ -122,6 +126,8 @@ def test_copies_merge_into_exactly_that_path(client, tree, tmp_path):
     assert (tree / "kept").exists() and (tree / "large").exists() and not (tree / "renamed").stat().st_mode & 0o7000
     assert codes(client.files.download, "missing", tmp_path / "never") == {"missing": errno.ENOENT}
     assert codes(client.files.upload, tmp_path / "never", "x") == {str(tmp_path / "never"): errno.ENOENT}
+    for remote, name in (("t/kept", "link"), ("t/src", "src/up")):  # as an earlier download could have left them
+        assert list(codes(client.files.download, remote, tree / name).values()) == [errno.ELOOP]
     os.mkfifo(tmp_path / "device")
     assert list(codes(client.files.download, "t/kept", tmp_path / "device").values()) == [errno.EEXIST]
 
@@ -136,6 +142,11 @@ def test_listings_are_sorted_and_say_when_they_hit_a_limit(client):
     assert paths(found) == names and not found.truncated and list(found.errors) == ["z"]
     assert paths(client.files.find("**/*.py")) == paths(client.files.find("*.py")) == ["a/b.py", "a/c/.d.py", "b.py"]
     assert paths(client.files.find("*/*.{c,txt}", "a")) == ["a/c/e.c"]
+    assert (
+        paths(client.files.find("/workspace/a/*.py")) == paths(client.files.find("/workspace/a/b*", "a")) == ["a/b.py"]
+    )
+    with pytest.raises(sdk.InvalidError, match="not below /workspace/"):
+        client.files.find("/tmp/*")
     cut = client.files.find("*.*", limit=3)
     assert paths(cut) == names[:3] and cut.truncated and not client.files.list("a", limit=2).truncated
     assert codes(client.files.list, "missing") == {"missing": errno.ENOENT}
@@ -163,6 +174,8 @@ def test_grep_finds_lines_and_bounds_its_work(client):
         client.files.grep("(")
     with pytest.raises(sdk.LimitError, match="backtracking"):
         client.files.grep("^(a|aa)+$", "slow")
+    found = client.files.grep("^(a|aa)+$|^one")
+    assert paths(found) == ["b.py"] and "backtracking" in found.errors["slow"].strerror
     assert codes(client.files.grep, "x", "fifo") == {"fifo": errno.EINVAL}
 
 

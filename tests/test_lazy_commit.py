@@ -172,6 +172,9 @@ def test_what_commits_nothing(sb):
     sb.run("export A=3; cd /tmp; sleep 300", timeout=0.2)
     sb.run("export A=4; cd /tmp; kill -9 $$")
     sb.run("export A=5; cd /tmp; exec true")
+    sb.files.write({"plain": "cd /tmp; export A=7"}, mode=0o755)
+    for script in ("PATH=/nowhere ls", "A=8 /etc/passwd", "./plain", "exec ./plain"):
+        sb.run(script)
     sb.run("true", env={"A": "6"}, cwd="/usr/../tmp/")
     assert state(sb) == {"cwd": "/workspace"}
     names = {line.split("=")[0] for line in sb.run(["env"]).stdout.split()}

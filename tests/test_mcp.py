@@ -1,6 +1,7 @@
 """`warmcell mcp`, line by line."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -86,6 +87,8 @@ def test_files_are_written_edited_and_searched(mcp):
     assert mcp.call("find_files", pattern="*.py") == "src/a.py (16 bytes)\n"
     assert mcp.call("grep", pattern="A+", ignore_case=True) == "src/a.py:1:aaa\n"
     assert "outside the file roots" in mcp.call("read_file", fails=True, path="/etc/passwd")
+    mcp.call("write_file", path="half", content="\ud83d \U0001f600 \\ud83d")
+    assert mcp.call("read_file", path="half") == "\ufffd \U0001f600 \\ud83d"
     mcp.call("write_file", path="binary", content="a\0b")
     assert "binary file of 3 bytes" in mcp.call("read_file", fails=True, path="binary")
 
@@ -114,3 +117,13 @@ def test_bad_messages_get_errors_and_a_dead_sandbox_is_replaced(manager, mcp):
     wait_for(lambda: not leases(manager), "its end")
     assert "fresh sandbox" in mcp.call("list_files", fails=True)
     assert mcp.call("list_files") == "given (7 bytes)\n"
+
+
+def test_what_cannot_be_copied_is_said_once_and_the_rest_is_there(manager, tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    for name in ("kept", "left-out"):
+        (tmp_path / name).touch()
+    mcp = Connection(manager.warmcell, "--copy", f"{tmp_path}/.", "--exclude", "left*")
+    with mcp.process:
+        assert "fifo: it is not a regular file" in mcp.call("run_command", command="touch mine")
+        assert mcp.call("list_files") == "kept (0 bytes)\nmine (0 bytes)\n"

@@ -183,6 +183,21 @@ def test_threads_share_a_sandbox(sb):
         assert list(threads.map(turn, range(36))) == [str(number) for number in range(36)]
 
 
+def test_slow_searches_leave_room_for_other_file_calls(sb):
+    async def main():
+        twin = await sdk.AsyncSandbox.connect(sb.handle())
+        searches = [asyncio.create_task(twin.files.grep("a.*b.*a.*[xy]")) for _ in range(6)]
+        for _ in range(5):
+            assert (await twin.files.stat("f")).type == "file" and not any(search.done() for search in searches)
+        for search in searches:
+            search.cancel()
+        assert await twin.files.grep("c") == []
+        await twin.detach()
+
+    sb.files.write({"f": ("ab " * 200 + "\n") * 8000})
+    asyncio.run(main())
+
+
 def test_async_has_every_method():
     for blocking, twin in (
         (sdk.Sandbox, sdk.AsyncSandbox),

@@ -4,7 +4,7 @@
 
 static int mcp_main(const struct command *self, char **argv)
 {
-    static struct session_options options; /* threads may use it to the end */
+    static struct session_options options = {.copies_may_fail = true}; /* threads may use it to the end */
     const struct flag flags[] = {SESSION_FLAGS(&options), {0}};
     command_parse(self, argv, flags);
 

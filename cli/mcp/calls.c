@@ -79,6 +79,8 @@ static int perform(struct call *call)
     if (!public->sandbox) {
         public->sandbox = session_claim(call->options, &public->error);
         replace_sandbox(NULL, public->sandbox);
+        if (public->sandbox && public->error.code)
+            fprintf(public->text, "[not all was copied into the sandbox: %s]\n", public->error.message);
     }
     return public->sandbox ? call->tool->run(public) : WARMCELL_ERROR_OTHER;
 }

@@ -1,6 +1,6 @@
-/* Tool calls, each on a thread of its own. They begin in the order of their arrival, and a file tool also
- * ends before the next call begins, so that a read sees the write that was sent before it. Commands run side
- * by side. */
+/* Tool calls, each on a thread of its own. They begin in the order of their arrival, and one on a single file
+ * also ends before the next call begins, so that a read sees the write that was sent before it. Commands and
+ * searches run side by side. */
 #pragma once
 
 #include "cli/mcp/tools.h"

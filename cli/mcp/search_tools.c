@@ -42,6 +42,7 @@ static int search(struct tool_call *call, struct warmcell_search request)
     request.path = call_text(call, "path");
     request.limit = MOST_RESULTS;
     autolist warmcell_list *list = NULL;
+    call->watch(call, NULL);
     int code =
         (request.pattern ? warmcell_grep : warmcell_list_files)(call->sandbox, &request, &list, &call->error);
     if (code && (code != WARMCELL_ERROR_FILE || !warmcell_list_entry(list, 1)))

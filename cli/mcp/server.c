@@ -1,5 +1,6 @@
 #include "cli/mcp/server.h"
 
+#include <ctype.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -80,8 +81,29 @@ static void answer(const struct session_options *options, const char *method, js
         calls_start(options, tool, id, json_object_get(params, "arguments"), send_result);
 }
 
-static void handle(const struct session_options *options, const char *line, size_t length)
+/* The second hex digit of an escaped surrogate at `text`, in lower case, or 0. */
+static int surrogate_at(const char *text)
 {
+    bool is_one = text[0] == '\\' && strncasecmp(text + 1, "ud", 2) == 0 &&
+                  strspn(text + 3, "0123456789abcdefABCDEF") >= 3;
+    return is_one && tolower(text[3]) >= '8' ? tolower(text[3]) : 0;
+}
+
+/* JavaScript writes half of an emoji that was cut, and jansson would refuse the whole request for it. */
+static void replace_lone_surrogates(char *text)
+{
+    for (; (text = strchr(text, '\\')) && text[1]; text += 2) {
+        int digit = surrogate_at(text);
+        if (digit && digit < 'c' && surrogate_at(text + 6) >= 'c')
+            text += 6;
+        else if (digit)
+            memcpy(text + 2, (const char[]){'f', 'f', 'f', 'd'}, 4);
+    }
+}
+
+static void handle(const struct session_options *options, char *line, size_t length)
+{
+    replace_lone_surrogates(line);
     json_error_t error;
     json_auto_t *message = json_loadb(line, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
     const char *method = json_string_value(json_object_get(message, "method"));

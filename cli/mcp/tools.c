@@ -142,6 +142,8 @@ void call_write_lines(struct tool_call *call, const char *text, size_t length, c
     newline = memchr(end - half, '\n', half - 1);
     const char *tail = newline ? newline + 1 : end - half;
 
+    if (head_end[-1] != '\n' || tail[-1] != '\n')
+        advice = "a line is too long to show, so use run_command";
     int64_t from = first + count_newlines(text, head_end);
     fwrite(text, 1, (size_t)(head_end - text), call->text);
     fprintf(call->text, "%s[... %td bytes cut, in %s %" PRId64 " to %" PRId64 "; %s ...]\n",

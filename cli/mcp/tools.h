@@ -17,7 +17,8 @@ struct tool_call {
     warmcell_sandbox *sandbox;
     FILE *text; /* the result */
     struct warmcell_error error;
-    /* A tool calls it with a command that has started, and with NULL before it closes that. */
+    /* A tool calls it with a command that has started, and with NULL before it closes that. Either lets the
+     * next call begin. */
     void (*watch)(struct tool_call *call, warmcell_process *process);
 };
 

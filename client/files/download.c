@@ -27,7 +27,9 @@ static void fail_here(struct download *download, const struct planned *entry)
     autofree char *path = local_path(download, entry);
     destination_discard(&download->destination);
     outcome_add_failure(&download->outcome, rpc_bytes(path), code,
-                        code == EEXIST ? "it is not a regular file" : NULL);
+                        code == EEXIST  ? "it is not a regular file"
+                        : code == ELOOP ? "it is a symlink, which a download does not follow"
+                                        : NULL);
 }
 
 static void fail_there(void *context, const struct planned *entry, int code, const char *reason)
@@ -75,21 +77,20 @@ static struct planned *check_plan(struct download *download)
     return outcome_is_sound(&download->outcome) ? top : NULL;
 }
 
-/* The caller's own path is followed. Returns whether it made the top folder, or -1 with errno. */
+/* Returns whether it made the top folder, or -1 with errno. An earlier download may have left a symlink at
+ * the caller's own path too. */
 static int open_destination(struct download *download, bool is_tree)
 {
-    bool follow = !(download->outcome.copy.flags & WARMCELL_NO_FOLLOW);
-    autofree char *real = follow ? realpath(download->local, NULL) : NULL;
-    const char *local = real ? real : download->local;
+    const char *local = download->local;
     autofree char *parent = path_parent(local);
     struct error err;
+    struct stat info;
     if (make_folders(parent, 0755, &err) < 0) {
         errno = err.code;
         return -1;
     }
-    struct stat info;
-    if (!is_tree && follow && !real && lstat(local, &info) == 0) { /* such as /dev/stdout */
-        errno = EEXIST;
+    if (lstat(local, &info) == 0 && S_ISLNK(info.st_mode)) {
+        errno = ELOOP;
         return -1;
     }
     download->name = path_last_name(local);
@@ -181,7 +182,7 @@ int warmcell_download(warmcell_sandbox *sandbox, const char *remote, const char 
                                       .content = write_content,
                                       .failed = fail_there,
                                       .context = &download};
-    if (outcome_take_options(outcome, &outcome->copy, sizeof outcome->copy, options, WARMCELL_NO_FOLLOW) &&
+    if (outcome_take_options(outcome, &outcome->copy, sizeof outcome->copy, options, 0) &&
         (outcome->copy.exclude || !remote[0] || !local[0]))
         outcome_break(outcome, RPC_INVALID_ARGUMENT, "a download takes two paths, and no globs to exclude");
     if (outcome_is_sound(outcome))

@@ -121,7 +121,7 @@ static void close_deadline(uv_handle_t *nudge)
 static void finish(struct process *process, const struct verdict *verdict)
 {
     struct guest *guest = process->guest;
-    process_close_stdin(process);
+    inlet_close(TAKE(process->input));
     stdio_close(&process->stdio);
     outlet_close(TAKE(process->output));
     outlet_close(TAKE(process->errors));
@@ -319,8 +319,11 @@ void process_write(struct process *process, const void *data, size_t size)
     inlet_write(process->input, data, size);
 }
 
+/* A terminal has no end but Ctrl-D. */
 void process_close_stdin(struct process *process)
 {
+    if (process->input && process->terminal >= 0)
+        (void)!write(process->terminal, "\x04", 1);
     inlet_close(TAKE(process->input));
 }
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "guest/files/search.h"
 #include "guest/files/service.h"
 
@@ -16,6 +17,8 @@ enum {
     LONGEST_TEXT = 2000,
     MATCH_LIMIT = 10000000,
     MATCH_MEMORY = 16 << 20,
+    MOST_FILES_GIVEN_UP = 10,
+    LONGEST_SECONDS = 120,
 };
 
 struct grep {
@@ -25,11 +28,14 @@ struct grep {
     pcre2_match_context *limits;
     char *buffer;
     size_t capacity;
+    int64_t deadline;
+    int files_given_up;
 
     /* Of the file that is being searched. */
     const char *path;
     ProtobufCBinaryData kept_path; /* from its first match */
     uint64_t line;
+    bool given_up;
 };
 
 static void add_error(struct search *search, const char *path, const struct error *err)
@@ -74,10 +80,15 @@ static void search_line(struct grep *grep, const char *line, size_t length)
     int result = pcre2_match(grep->code, (PCRE2_SPTR)line, length, 0, 0, grep->match, grep->limits);
     if (result >= 0)
         add_match(grep, line, length);
-    else if (result != PCRE2_ERROR_NOMATCH)
+    grep->given_up = result < 0 && result != PCRE2_ERROR_NOMATCH;
+    if (grep->line % 16 == 1 && clock_now() > grep->deadline)
         error_fill(&grep->search.query->refusal, E2BIG,
-                   "the pattern passes the limit on backtracking at %.300s:%ju; make it simpler", grep->path,
-                   (uintmax_t)grep->line);
+                   "a search is limited to %d s; make it narrower, or its pattern simpler", LONGEST_SECONDS);
+}
+
+static bool goes_on(const struct grep *grep)
+{
+    return !grep->given_up && !search_is_over(&grep->search);
 }
 
 /* Returns how many bytes are left, of a line that has not ended. It moves them to the front. */
@@ -85,8 +96,7 @@ static size_t search_lines(struct grep *grep, size_t held)
 {
     const char *line = grep->buffer;
     const char *end = line + held;
-    for (const char *newline = NULL;
-         !search_is_over(&grep->search) && (newline = memchr(line, '\n', (size_t)(end - line)));
+    for (const char *newline = NULL; goes_on(grep) && (newline = memchr(line, '\n', (size_t)(end - line)));
          line = newline + 1)
         search_line(grep, line, (size_t)(newline - line));
     memmove(grep->buffer, line, (size_t)(end - line));
@@ -96,7 +106,7 @@ static size_t search_lines(struct grep *grep, size_t held)
 static int search_file(struct grep *grep, int fd, off_t size, struct error *err)
 {
     size_t held = 0;
-    for (off_t offset = 0; offset < size && !search_is_over(&grep->search);) {
+    for (off_t offset = 0; offset < size && goes_on(grep);) {
         if (held == LONGEST_LINE)
             return error_set(err, EFBIG, "a line is limited to 32 MB");
         if (held == grep->capacity)
@@ -109,7 +119,7 @@ static int search_file(struct grep *grep, int fd, off_t size, struct error *err)
         offset = length ? offset + length : size;
         held = search_lines(grep, held + (size_t)length);
     }
-    if (held && !search_is_over(&grep->search))
+    if (held && goes_on(grep))
         search_line(grep, grep->buffer, held);
     return 0;
 }
@@ -122,10 +132,21 @@ static void visit(struct search *search, const struct walk_entry *entry, const c
         return;
     grep->path = path;
     grep->kept_path.len = grep->line = 0;
+    grep->given_up = false;
     struct stat info = {0};
     struct error err;
     autoclose int fd = open_regular(entry->dir, entry->name, &info, &err);
     if (fd != -ENOENT && (fd < 0 || search_file(grep, fd, info.st_size, &err) < 0))
+        add_error(search, path, &err);
+    if (!grep->given_up)
+        return;
+
+    /* One long line, as of a minified file, must not cost the other files' matches. */
+    error_fill(&err, E2BIG, "the pattern passes the limit on backtracking at line %ju; make it simpler",
+               (uintmax_t)grep->line);
+    if (was_named || ++grep->files_given_up == MOST_FILES_GIVEN_UP)
+        error_fill(&search->query->refusal, E2BIG, "%.300s: %s", path, err.text);
+    else
         add_error(search, path, &err);
 }
 
@@ -169,6 +190,7 @@ static void run(struct task *task)
                         .code = compile(request, &query->refusal)};
     if (!grep.code)
         return;
+    grep.deadline = clock_now() + LONGEST_SECONDS * SECOND;
     grep.buffer = xmalloc(grep.capacity = FIRST_READ);
     grep.match = pcre2_match_data_create(1, NULL);
     grep.limits = pcre2_match_context_create(NULL);
@@ -192,5 +214,5 @@ void serve_grep(struct rpc_call *call, const void *request, void *context)
     if (((const PROTO(GrepRequest) *)request)->limit > HIGHEST_LIMIT)
         rpc_call_fail(call, RPC_RESOURCE_EXHAUSTED, "a search is limited to 100,000 matches");
     else
-        query_start(call, request, context, 1, run);
+        query_start_slow(call, request, context, run);
 }

@@ -58,7 +58,26 @@ static char *prefix_of(const char *path)
     return xformat("%s%s", path, path[strlen(path) - 1] == '/' ? "" : "/");
 }
 
-static int search_path(struct search *search, const char *path, struct error *err)
+/* An absolute glob starts with the folder, as that was named or as it really is. */
+static int read_glob(struct search *search, const char *glob, const struct location *location)
+{
+    struct error *refusal = &search->query->refusal;
+    if (glob[0] != '/')
+        return glob[0] ? glob_add(&search->globs, glob, refusal) : 0;
+    bool is_itself = strcmp(location->name, ".") == 0;
+    autofree char *real =
+        xformat("%s/%s%s", location->folder, is_itself ? "" : location->name, is_itself ? "" : "/");
+    const char *below = search->prefix[0] == '/' ? text_after(glob, search->prefix) : NULL;
+    below = below ? below : text_after(glob, real);
+    if (!below)
+        return error_set(refusal, EINVAL,
+                         "the glob is not below %.500s, where the search starts; give its folder as the path",
+                         real);
+    autofree char *anchored = xformat("./%s", below);
+    return glob_add(&search->globs, anchored, refusal);
+}
+
+static int search_path(struct search *search, const char *path, const char *glob, struct error *err)
 {
     autolocation struct location location = LOCATION_INIT;
     struct stat info;
@@ -66,20 +85,14 @@ static int search_path(struct search *search, const char *path, struct error *er
         return error_result(err);
     if (fstatat(location.dir, location.name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return error_plain(err, errno);
+    if (read_glob(search, glob, &location) < 0)
+        return 0;
     if (S_ISDIR(info.st_mode))
         return walk_tree(location.dir, location.name, visit, search) < 0 ? error_plain(err, errno) : 0;
     if (!search->globs.count || glob_matches(&search->globs, location.name))
         search->visit(search, &(struct walk_entry){location.dir, location.name, "", info.st_mode & S_IFMT, 0},
                       path);
     return 0;
-}
-
-/* A glob that starts with the path, as an absolute one does, means the same as the rest of it would. */
-static int read_glob(struct search *search, const char *glob)
-{
-    const char *below = search->prefix[0] == '/' ? text_after(glob, search->prefix) : NULL;
-    autofree char *anchored = below ? xformat("./%s", below) : NULL;
-    return glob[0] ? glob_add(&search->globs, below ? anchored : glob, &search->query->refusal) : 0;
 }
 
 void search_run(struct search *search, ProtobufCBinaryData path_bytes, ProtobufCBinaryData glob_bytes)
@@ -93,7 +106,7 @@ void search_run(struct search *search, ProtobufCBinaryData path_bytes, ProtobufC
     autofree char *prefix = search->prefix = prefix_of(path);
     autofree void **results = search->results = xcalloc(PAGE_BYTES / RESULT_FRAMING, sizeof(void *));
     struct error err;
-    if (read_glob(search, glob) == 0 && search_path(search, path[0] ? path : ".", &err) < 0)
+    if (search_path(search, path[0] ? path : ".", glob, &err) < 0)
         search->fail(search, path, &err);
     end_page(search);
     strv_clear(&search->globs);

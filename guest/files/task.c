@@ -56,20 +56,53 @@ static void *allocate_chunk(long size)
     return xmalloc((size_t)size);
 }
 
-void query_start(struct rpc_call *call, const void *request, struct guest *guest, size_t paths,
-                 task_step *body)
+static struct query *query_new(struct rpc_call *call, const void *request, struct guest *guest,
+                               task_step *body)
 {
-    if (paths > BATCH_PATHS) {
-        rpc_call_fail(call, RPC_RESOURCE_EXHAUSTED, "a batch is limited to %d paths", BATCH_PATHS);
-        return;
-    }
     struct query *query = xcalloc(1, sizeof *query);
     query->task =
         (struct task){.guest = guest, .call = call, .request = request, .body = body, .done = answer};
     query->roots = &guest->roots;
     obstack_specify_allocation(&query->memory, 64 << 10, 0, allocate_chunk, free);
     rpc_call_listen(call, &(struct rpc_call_events){.cancelled = cancel}, query);
+    return query;
+}
+
+void query_start(struct rpc_call *call, const void *request, struct guest *guest, size_t paths,
+                 task_step *body)
+{
+    if (paths > BATCH_PATHS)
+        rpc_call_fail(call, RPC_RESOURCE_EXHAUSTED, "a batch is limited to %d paths", BATCH_PATHS);
+    else
+        task_queue(&query_new(call, request, guest, body)->task);
+}
+
+static STAILQ_HEAD(, query) slow_waiting = STAILQ_HEAD_INITIALIZER(slow_waiting);
+static int slow_running;
+
+static void run_next_slow(void)
+{
+    struct query *query = STAILQ_FIRST(&slow_waiting);
+    if (!query || slow_running == 2)
+        return;
+    STAILQ_REMOVE_HEAD(&slow_waiting, link);
+    slow_running++;
     task_queue(&query->task);
+}
+
+static void answer_slow(struct task *task)
+{
+    answer(task);
+    slow_running--;
+    run_next_slow();
+}
+
+void query_start_slow(struct rpc_call *call, const void *request, struct guest *guest, task_step *body)
+{
+    struct query *query = query_new(call, request, guest, body);
+    query->task.done = answer_slow;
+    STAILQ_INSERT_TAIL(&slow_waiting, query, link);
+    run_next_slow();
 }
 
 void query_respond(struct query *query, const void *response)

@@ -30,12 +30,15 @@ struct query {
     struct obstack memory;
     const void **responses;
     size_t count;
-    struct error refusal; /* with a code, the call fails */
+    struct error refusal;     /* with a code, the call fails */
+    STAILQ_ENTRY(query) link; /* among the slow ones that wait */
 };
 
 /* It fails the call when that has too many `paths`. */
 void query_start(struct rpc_call *call, const void *request, struct guest *guest, size_t paths,
                  task_step *body);
+/* For one that may take long. Only two of these run at a time, so that workers are left for the rest. */
+void query_start_slow(struct rpc_call *call, const void *request, struct guest *guest, task_step *body);
 /* The body gives at least one response. All that they point to must be the query's own memory, or the
  * request's. */
 void query_respond(struct query *query, const void *response);

@@ -68,6 +68,10 @@ int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(File
     if (exists && !S_ISREG(old.st_mode))
         return refuse_irregular(old.st_mode, err);
 
+    /* A rename would not ask. A write that sets the mode stands for a chmod too. */
+    if (exists && !has_mode(file) && !(old.st_mode & (old.st_uid == COMMAND_UID ? S_IWUSR : S_IWOTH)))
+        return error_plain(err, EACCES);
+
     draft->mode = (has_mode(file) ? file->mode : exists ? old.st_mode : 0644) & ALLPERMS;
     temporary_name(draft->name);
     draft->fd = openat(location->dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);

@@ -36,6 +36,7 @@ enum {
 typedef int main_function(int argc, char **argv, char **env);
 
 static main_function *shell_main;
+static __typeof__(execve) *next_execve;
 static struct report *report;
 static pid_t reporter; /* not a subshell, and 0 for a job that commits nothing */
 static const char *first_directory;
@@ -102,8 +103,18 @@ static void enter_directory(char **heads)
  * takes itself to be in a nested script. One plain command can change nothing, so that one saves the fork. */
 static void keep_shell_to_the_end(const char *script)
 {
-    if (strpbrk(script, ";&|\n$`([{"))
+    if (strpbrk(script, ";&|\n$`([{="))
         parse_and_execute_level = 1;
+}
+
+/* A file with no #! line is refused here, and bash then runs it in this process. It has been replaced all the
+ * same. */
+__attribute__((visibility("default"))) int execve(const char *path, char *const argv[], char *const envp[])
+{
+    int result = next_execve(path, argv, envp);
+    if (errno == ENOEXEC)
+        reporter = 0;
+    return result;
 }
 
 /* libc keeps what these read, which spares bash a dozen files. */
@@ -159,6 +170,7 @@ __attribute__((visibility("default"))) start_function __libc_start_main;
 int __libc_start_main(main_function *main, int argc, char **argv, void *a, void *b, void *c, void *d)
 {
     shell_main = main;
+    next_execve = dlsym(RTLD_NEXT, "execve");
     return ((start_function *)dlsym(RTLD_NEXT, "__libc_start_main"))(wait_then_run, argc, argv, a, b, c, d);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

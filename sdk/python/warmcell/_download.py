@@ -127,7 +127,10 @@ def download(guest: Guest, remote: bytes, local: bytes) -> Outcome:
     if top.HasField("error"):
         return outcome
 
-    real = os.path.realpath(local)  # the caller's own path is followed
+    if os.path.islink(local):  # an earlier download may have left one at the caller's own path too
+        outcome.fail(decode(local), errno.ELOOP, "it is a symlink, which a download does not follow")
+        return outcome
+    real = os.path.realpath(local)
     folder = real if _is(top, DIRECTORY) else os.path.dirname(real)
     is_new = not os.path.lexists(real)
     try:

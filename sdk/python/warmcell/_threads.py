@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -16,6 +17,7 @@ _IDLE_SECONDS = 30
 # Not an executor: a command holds its thread for as long as it runs, so there can be no bound on them, and a program
 # that ends must not wait for one.
 _idle: list["queue.SimpleQueue[Callable[[], None]]"] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 def _work(jobs: "queue.SimpleQueue[Callable[[], None]]") -> None:
