@@ -108,18 +108,20 @@ def measure_throughput(policy: str, allocator: str, rounds: int) -> dict[str, fl
     return {"filtered_mib_s": filtered, "bare_mib_s": bare, "ratio": ratio}
 
 
-def measure(policy: str, quick: bool) -> dict[str, object]:
+def measure(policy: str, quick: bool, only: str | None) -> dict[str, object]:
     print(f"{policy}:", file=sys.stderr)
-    return {
-        "claim": measure_claims(policy, 15 if quick else 100),
-        "apply": measure_scale(policy, 50 if quick else 200),
-        "throughput": {name: measure_throughput(policy, name, 2 if quick else 9) for name in ("gvisor", "process")},
+    parts: dict[str, Callable[[], object]] = {
+        "claim": lambda: measure_claims(policy, 15 if quick else 100),
+        "apply": lambda: measure_scale(policy, 50 if quick else 200),
+        "throughput": lambda: {on: measure_throughput(policy, on, 2 if quick else 15) for on in ("gvisor", "process")},
     }
+    return {name: part() for name, part in parts.items() if only in (None, name)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--policy", action="append", choices=["nftables", "ebpf"], help="by default both")
+    parser.add_argument("--only", choices=["claim", "apply", "throughput"])
     parser.add_argument("--quick", action="store_true", help="few samples; too few for a P99")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON too")
     parser.add_argument("--left-behind", help=argparse.SUPPRESS)
@@ -132,7 +134,9 @@ def main() -> None:
         os.execvp("unshare", ["unshare", "-mn", sys.executable, "-B", *sys.argv, "--left-behind", namespace])
 
     with other_host():
-        results = {policy: measure(policy, options.quick) for policy in options.policy or ["nftables", "ebpf"]}
+        results = {
+            policy: measure(policy, options.quick, options.only) for policy in options.policy or ["nftables", "ebpf"]
+        }
     if options.json:
         print(json.dumps(results, indent=2))
 

@@ -21,12 +21,16 @@ RUNTIMES = {"gvisor": "runsc", "process": "bwrap"}
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
+    config.addinivalue_line("markers", "one_runtime_under_asan: the sanitizer build leaves gvisor out")
 
 
 def pytest_collection_modifyitems(items):
     def excluded(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         plain_only = item.get_closest_marker("plain_only") or params.get("connect") == "python"
+        plain_only = plain_only or (
+            item.get_closest_marker("one_runtime_under_asan") and params.get("allocator") == "gvisor"
+        )
         return plain_only and params.get("build", "plain") != "plain"
 
     items[:] = [item for item in items if not excluded(item)]

@@ -28,9 +28,9 @@ static void declare_source_check(const char *ours, struct script *script)
 {
     script_add(script, "add chain", "source { type filter hook prerouting priority -450; }");
     script_add(script, "add rule", "source iifname != %s accept", ours);
-    script_add(script, "add rule", "source ip hdrlength != 5 drop"); /* options could route it elsewhere */
-    for (const struct ip_words *v = ip_versions; v < ip_versions + ARRAY_SIZE(ip_versions); v++)
-        script_add(script, "add rule", "source iifname . %s saddr @sources%c accept", v->ip, v->digit);
+    /* With no options, which could route it elsewhere. */
+    script_add(script, "add rule", "source ip hdrlength 5 iifname . ip saddr @sources4 accept");
+    script_add(script, "add rule", "source iifname . ip6 saddr @sources6 accept");
     script_add(script, "add rule", "source drop");
 }
 
@@ -50,6 +50,7 @@ static void declare_egress(const struct plan *plan, const char *ours, struct scr
                "egress fib daddr type { local, broadcast, anycast, multicast } goto refuse");
     script_add(script, "add rule", "egress ip daddr %s goto refuse", prefix_format(&plan->subnet).text);
     script_add(script, "add rule", "egress ip6 daddr %s goto refuse", prefix_format(&subnet6).text);
+    script_add(script, "add rule", "egress fib daddr oifname \"" LINK_PREFIX "*\" goto refuse");
     script_add(script, "add rule", "egress jump allowed");
     script_add(script, "add rule", "egress goto refuse");
 }
@@ -66,14 +67,9 @@ static void declare_walls(const struct plan *plan, const char *ours, struct scri
     script_add(script, "add chain", "from_host { type filter hook output priority -10; }");
     script_add(script, "add rule", "from_host oifname %s ct state new reject", ours);
 
-    /* Before the next chain of any other pool's, which would drop the packet without a word. */
-    script_add(script, "add chain", "outward { type filter hook forward priority -11; }");
-    script_add(script, "add rule", "outward iifname != %s accept", ours);
-    script_add(script, "add rule", "outward oifname \"" LINK_PREFIX "*\" goto refuse");
-    script_add(script, "add rule", "outward tcp flags syn tcp option maxseg size set rt mtu");
-
     script_add(script, "add chain", "inward { type filter hook forward priority -10; }");
     script_add(script, "add rule", "inward oifname != %s accept", ours);
+    script_add(script, "add rule", "inward iifname \"" LINK_PREFIX "*\" drop");
     script_add(script, "add rule", "inward ct state established,related accept");
     script_add(script, "add rule", "inward ct status dnat tcp dport %d accept", GUEST_PORT);
     script_add(script, "add rule", "inward drop");
@@ -103,6 +99,9 @@ static void declare_nat(const struct plan *plan, const char *ours, struct script
     struct prefix subnet6 = subnet_twin(plan->subnet);
     script_add(script, "add chain", "leaving { type nat hook postrouting priority 90; }");
     script_add(script, "add rule", "leaving oifname %s return", ours);
+    /* Here, because only a connection's first packet comes here. */
+    script_add(script, "add rule", "leaving iifname %s tcp flags syn tcp option maxseg size set rt mtu",
+               ours);
     script_add(script, "add rule", "leaving ip saddr %s masquerade", prefix_format(&plan->subnet).text);
     script_add(script, "add rule", "leaving ip6 saddr %s masquerade", prefix_format(&subnet6).text);
 }
