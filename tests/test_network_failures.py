@@ -162,6 +162,17 @@ def test_programs_are_pinned_and_removing_them_opens_nothing(world, serve):
         assert_reach(sandbox, {f"{OTHER}:7000": REFUSED})
 
 
+@pytest.mark.parametrize("policy", ["ebpf"])
+def test_pins_go_to_the_hosts_bpf_file_system_if_it_has_one(world, serve):
+    world.host.sh("mount -t bpf bpf /sys/fs/bpf")
+    try:
+        with serve(size=0):
+            assert "flows" in world.host.sh("ls /sys/fs/bpf/warmcell_*").split()
+        assert "warmcell" not in world.host.sh("ls /sys/fs/bpf")
+    finally:
+        world.host.sh("umount /sys/fs/bpf")
+
+
 def test_forged_source_and_icmp_do_not_leave(world, serve):
     with serve() as manager:
         sandbox, other = (manager.claim(*allowing("0.0.0.0/0:1-65535/udp")) for _ in range(2))
