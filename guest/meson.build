@@ -68,7 +68,7 @@ executable(
   ),
   hook_header,
   dependencies: [rpc, rpc_static, dependency('libuv-static', static: true), dependency('libpcre2-8', static: true)],
-  link_args: ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-warnings', '-lstdc++', '-lm'],
+  link_args: ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-warnings', '-Wl,--wrap=bind', '-lstdc++', '-lm'],
   pie: false,
   c_args: '-fPIE',
   install: true,

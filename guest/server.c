@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -60,6 +61,20 @@ static void tune_process(void)
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
+/* The linker sends every call of bind() here. libgrpc insists on SO_REUSEADDR, and under gVisor a command
+ * with that option could then bind the same port on the sandbox's own address, and take the connections that
+ * come from other hosts. What counts there is the option at the time of the bind. */
+int bind_exclusively(int fd, const struct sockaddr *name, socklen_t length) __asm__("__wrap_bind");
+int bind_as_asked(int fd, const struct sockaddr *name, socklen_t length) __asm__("__real_bind");
+
+int bind_exclusively(int fd, const struct sockaddr *name, socklen_t length)
+{
+    bool is_ip = name->sa_family == AF_INET || name->sa_family == AF_INET6;
+    if (is_ip && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){0}, sizeof(int)) < 0)
+        return -1;
+    return bind_as_asked(fd, name, length);
 }
 
 static int start_servers(struct guest *guest, struct rpc_loop *rpc, struct error *err)
