@@ -43,11 +43,8 @@ bool name_is_valid(const char *name)
     return !fault_of_name(name);
 }
 
-static int parse_name(char *host, struct written *written, struct error *err)
+static int parse_name(const char *host, struct written *written, struct error *err)
 {
-    size_t length = strlen(host);
-    if (length > 1 && host[length - 1] == '.')
-        host[length - 1] = '\0';
     const char *name = text_after(host, "*.") ? host + 2 : host;
     if (strchr(name, '*'))
         return error_set(err, EINVAL, "a wildcard stands only at the start of a name, as in *.example.com");
@@ -78,6 +75,9 @@ static int take_prefix(const struct prefix *prefix, struct warmcell_rule *rule, 
 static int parse_host(char *host, struct written *written, struct error *err)
 {
     struct prefix prefix;
+    size_t length = strlen(host);
+    if (length > 1 && host[length - 1] == '.')
+        host[length - 1] = '\0';
     if (!host[0])
         return error_set(err, EINVAL, "it has no host; write HOST[:PORT[-PORT]][/udp]");
     if (host[0] == '[') { /* a length may stand inside the brackets or after them */
