@@ -41,6 +41,9 @@ static void declare_egress(const struct plan *plan, const char *ours, struct scr
     script_add(script, "add chain", "allowed");
     script_add(script, "add chain", "egress { type filter hook prerouting priority -160; }");
     script_add(script, "add rule", "egress iifname != %s accept", ours);
+    /* A routing header could lead it on from an allowed address. Here fragments are joined, so none hides
+     * one. */
+    script_add(script, "add rule", "egress meta nfproto ipv6 exthdr rt exists drop");
     script_add(script, "add rule", "egress ct state established accept");
     script_add(script, "add rule", "egress ct state invalid,related drop");
     script_add(script, "add rule", "egress meta l4proto != { tcp, udp } goto refuse");
