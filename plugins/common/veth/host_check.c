@@ -93,37 +93,67 @@ static bool passes(int client, int server, const struct address *address, uint16
     return false;
 }
 
-/* The table `filter` with chains in capitals is iptables' own. With no chain at all, it is the legacy
- * iptables. */
-static void add_fixes(const struct veth *veth, const char *hook, const char *chain, struct strv *fixes)
+/* Those of the host's that may be at fault. With no chain at all, it is the legacy iptables. */
+static void find_chains(const struct veth *veth, const char *hook, const char *builtin, bool with_ipv6,
+                        struct strv *chains)
 {
-    bool both_ways = strcmp(hook, "forward") == 0;
+    autostrv struct strv found = {0};
+    nft_find_chains(veth->table.nft, hook, TABLE_PREFIX, &found);
+    for (size_t i = 0; i < found.count; i++)
+        if (with_ipv6 || !text_after(found.items[i], "ip6 "))
+            strv_add(chains, found.items[i]);
+    if (!chains->count)
+        strv_addf(chains, "ip filter %s", builtin);
+}
+
+/* The table `filter` with chains in capitals is iptables' own. NULL for any other chain. */
+static const char *program_of(const char *chain, const char *builtin)
+{
+    autofree char *of_iptables = xformat("ip filter %s", builtin);
+    autofree char *of_ip6tables = xformat("ip6 filter %s", builtin);
+    return strcmp(chain, of_iptables) == 0    ? "iptables"
+           : strcmp(chain, of_ip6tables) == 0 ? "ip6tables"
+                                              : NULL;
+}
+
+static void add_forward_fixes(const struct veth *veth, struct strv *fixes)
+{
     autostrv struct strv chains = {0};
-    autofree char *of_iptables = xformat("ip filter %s", chain);
-    autofree char *of_ip6tables = xformat("ip6 filter %s", chain);
-    nft_find_chains(veth->table.nft, hook, TABLE_PREFIX, &chains);
-    if (!chains.count)
-        strv_add(&chains, of_iptables);
+    find_chains(veth, "forward", "FORWARD", true, &chains);
     for (size_t i = 0; i < chains.count; i++) {
-        const char *found = chains.items[i];
-        const char *program = strcmp(found, of_iptables) == 0    ? "iptables"
-                              : strcmp(found, of_ip6tables) == 0 ? "ip6tables"
-                                                                 : NULL;
-        for (const char *way = both_ways ? "io" : "i"; *way; way++)
+        const char *program = program_of(chains.items[i], "FORWARD");
+        for (const char *way = "io"; *way; way++)
             if (program)
-                strv_addf(fixes, "`%s -I %s -%c " LINK_PREFIX "+ -j ACCEPT`", program, chain, *way);
+                strv_addf(fixes, "`%s -I FORWARD -%c " LINK_PREFIX "+ -j ACCEPT`", program, *way);
             else
-                strv_addf(fixes, "`nft insert rule %s %cifname '\"" LINK_PREFIX "*\"' accept`", found, *way);
+                strv_addf(fixes, "`nft insert rule %s %cifname '\"" LINK_PREFIX "*\"' accept`",
+                          chains.items[i], *way);
     }
+}
+
+/* Only the gate's port, so that the host's firewall still guards the rest. The gate has no IPv6. */
+static void add_input_fixes(const struct veth *veth, struct strv *fixes)
+{
+    static const char *const protocols[] = {"udp", "tcp"};
+    autostrv struct strv chains = {0};
+    find_chains(veth, "input", "INPUT", false, &chains);
+    for (size_t i = 0; i < chains.count; i++)
+        for (size_t j = 0; j < ARRAY_SIZE(protocols); j++)
+            if (program_of(chains.items[i], "INPUT"))
+                strv_addf(fixes, "`iptables -I INPUT -i " LINK_PREFIX "+ -p %s --dport %u -j ACCEPT`",
+                          protocols[j], veth->plan.gate_port);
+            else
+                strv_addf(fixes, "`nft insert rule %s iifname '\"" LINK_PREFIX "*\"' %s dport %u accept`",
+                          chains.items[i], protocols[j], veth->plan.gate_port);
 }
 
 static int refuse(const struct veth *veth, bool forwards, bool admits, struct error *err)
 {
     autostrv struct strv fixes = {0};
     if (!forwards)
-        add_fixes(veth, "forward", "FORWARD", &fixes);
+        add_forward_fixes(veth, &fixes);
     if (!admits)
-        add_fixes(veth, "input", "INPUT", &fixes);
+        add_input_fixes(veth, &fixes);
     autofree char *list = text_join(strv_items(&fixes));
     return error_set(err, ENETUNREACH,
                      "the host's own firewall drops %s%s%s; warmcell filters its links itself, so let them "
