@@ -24,6 +24,7 @@ veth_library = static_library(
     '../common/veth/packet.c',
     '../common/veth/reconcile.c',
     '../common/veth/refusals.c',
+    '../common/veth/spared.c',
     '../common/veth/subnet.c',
     '../common/veth/table.c',
     '../common/veth/veth.c',

@@ -77,8 +77,8 @@ static const struct link *link_that_loses(const struct sweep *sweep, const struc
         if (!link_has_address(link, &connection->source))
             continue;
         bool is_lookup = address_equal(&connection->destination, &link->gateway) && connection->port == 53;
-        bool spared = openings_have(&sweep->cuts[i].spared, &connection->destination, connection->protocol,
-                                    connection->port);
+        bool spared = spared_has(sweep->cuts[i].spared, &connection->destination, connection->protocol,
+                                 connection->port);
         return is_lookup || spared ? NULL : link;
     }
     return NULL;

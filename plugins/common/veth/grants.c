@@ -1,16 +1,30 @@
 /* A sandbox's rules, and what they open. */
 #include "plugins/common/veth/internal.h"
 
-struct openings grants_since(const struct member *member, int64_t since)
+enum {
+    MOST_SORTS = 16
+};
+
+/* Names may share addresses, so sorting can make room for more. That is tried only so often, to bound the
+ * time. */
+bool grants_collect(struct openings *openings, rule_list rules, const struct lookups *lookups)
 {
-    struct openings openings = {0};
-    rule_list rules = rules_items(&member->link.rules);
-    openings_add_fixed(&openings, rules);
-    for (size_t i = 0; i < member->lookups.count; i++)
-        if (member->lookups.items[i].expires > since)
-            openings_add_lookup(&openings, rules, &member->lookups.items[i]);
-    openings_sort(&openings);
-    return openings;
+    int64_t now = clock_now();
+    size_t left = lookups->count;
+    openings_add_fixed(openings, rules);
+    for (int sorts = 0; sorts == 0 || (left && sorts < MOST_SORTS); sorts++) {
+        for (; left; left--) {
+            size_t before = openings->count;
+            if (lookups->items[left - 1].expires > now)
+                openings_add_lookup(openings, rules, &lookups->items[left - 1]);
+            if (openings->count > MAX_OPENINGS) {
+                openings->count = before;
+                break;
+            }
+        }
+        openings_sort(openings);
+    }
+    return !left;
 }
 
 int grants_replace(struct member *member, struct rules *rules, struct openings *openings,
@@ -40,17 +54,17 @@ static void cut_connections(void *argument)
 {
     struct member *member = argument;
     struct filter *filter = member->veth->filter;
-    member->result = filter->cut ? filter->cut(filter, member->link.index, &member->spared, &member->err) : 0;
+    struct cut cut = {&member->link, spared_new(member)};
+    member->result = filter->cut ? filter->cut(filter, member->link.index, cut.spared, &member->err) : 0;
     if (member->result == 0)
-        member->result = conntrack_cut(member->veth->conntrack, &(struct cut){&member->link, member->spared},
-                                       1, &member->err);
+        member->result = conntrack_cut(member->veth->conntrack, &cut, 1, &member->err);
+    spared_free(cut.spared);
 }
 
 static void connections_cut(void *argument)
 {
     struct member *member = argument;
     const struct warmcell_host *host = member->veth->host;
-    openings_clear(&member->spared);
     host->finished(host, member->op, member->result, member->err.text, NULL);
     member_rest(member);
 }
@@ -66,8 +80,8 @@ static bool withdraws_any(const struct rules *before, const struct rules *after)
 /* What a name opened stays open only if the new rules still have the name, and for their ports. */
 static int apply(struct member *member, struct rules *rules, struct error *err)
 {
-    struct member future = {.link.rules = *rules, .lookups = member->lookups};
-    autoopenings struct openings openings = grants_since(&future, clock_now());
+    autoopenings struct openings openings = {0};
+    grants_collect(&openings, rules_items(rules), &member->lookups);
     autoscript struct script script = {.table = member->veth->table.name};
     int result = grants_replace(member, rules, &openings, &script, err);
     journal_add_rules(member);
@@ -83,7 +97,6 @@ int32_t veth_apply(void *self, warmcell_op op, const char *id, rule_list list)
 
     autorules struct rules rules = {0};
     rules_extend(&rules, list);
-    member->had_rules |= rules.count > 0;
     bool withdraws = withdraws_any(&member->link.rules, &rules);
     struct error err = {0};
     int result = apply(member, &rules, &err);
@@ -92,6 +105,5 @@ int32_t veth_apply(void *self, warmcell_op op, const char *id, rule_list list)
         return 0;
     }
     member->op = op;
-    member->spared = grants_since(member, 0);
     return member_work(member, cut_connections, connections_cut);
 }

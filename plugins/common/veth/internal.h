@@ -12,6 +12,10 @@
 #define LINK_PREFIX "wcell"
 #define TABLE_PREFIX "warmcell_"
 
+enum {
+    MAX_OPENINGS = 8192 /* for each sandbox */
+};
+
 struct mnl_socket;
 
 /* What does not change once the policy has started, so any thread may read it. */
@@ -44,6 +48,7 @@ struct veth {
     struct filter *filter;
     struct plan plan;
     bool subnet_is_given;
+    bool lacks_privileges; /* start() has failed for that, so there is nothing to retire */
     int64_t grace;
     struct rules private_ranges;
     struct table table;
@@ -66,6 +71,7 @@ struct lookup {
     int64_t expires;
 };
 
+/* The newest is last. */
 struct lookups {
     struct lookup *items;
     size_t count;
@@ -86,18 +92,18 @@ struct member {
     uint64_t index_key; /* link.index, once it is live */
     bool live;          /* it is in the table, and at the gate */
     bool lingers;       /* in the table, though it is no longer live */
-    bool had_rules;     /* ever; else it has begun no connection */
     int namespace;      /* descriptors, or -1 */
     int port_holder;
     struct gate_sockets sockets;
     struct lookups lookups;
+    int64_t spent_until;   /* its look-ups have used their share of the loop up to then */
+    warmcell_handle pause; /* until they may go on */
     struct denials denials;
     size_t journal_size;
     bool journal_failed;
 
-    /* While it is busy, a background thread reads the link's names and addresses, and owns these. */
+    /* While it is busy, a background thread reads the link and the look-ups, and owns these. */
     bool busy;
-    struct openings spared;
     int result;
     struct error err;
     warmcell_op op; /* the attach or apply that is busy */
@@ -179,20 +185,26 @@ void denials_clear(struct denials *denials);
 /* Adds those of the rules that name addresses. */
 void openings_add_fixed(struct openings *openings, rule_list rules);
 void openings_add_lookup(struct openings *openings, rule_list rules, const struct lookup *lookup);
-void openings_add_unexpired(struct openings *openings, const struct openings *more, int64_t now);
-/* After any of those. */
+/* After either of those. */
 void openings_sort(struct openings *openings);
+/* What either list has that has not expired. */
+struct openings openings_merge(const struct openings *old, const struct openings *fresh, int64_t now);
 /* The caller frees the steps, which point into both lists. */
 struct step *openings_compare(const struct openings *before, const struct openings *after, size_t *count);
 void openings_clear(struct openings *openings);
 #define autoopenings __attribute__((cleanup(openings_clear)))
 
 /* grants.c */
-/* All that the member's rules and look-ups had open at `since`, or later. */
-struct openings grants_since(const struct member *member, int64_t since);
+/* Fills an empty list with what the rules and look-ups open now, the newest look-ups first. False when some
+ * found no room. */
+bool grants_collect(struct openings *openings, rule_list rules, const struct lookups *lookups);
 /* Takes the openings, and the rules unless they are NULL, and has the filter follow. */
 int grants_replace(struct member *member, struct rules *rules, struct openings *openings,
                    struct script *script, struct error *err);
+
+/* spared.c: [any thread] It is valid for as long as the member's rules stay. */
+NEVER_NULL struct spared *spared_new(const struct member *member);
+void spared_free(struct spared *spared);
 
 /* lookups.c */
 void lookups_remember(struct lookups *lookups, const char *name, const struct address *address,
@@ -200,13 +212,14 @@ void lookups_remember(struct lookups *lookups, const char *name, const struct ad
 void lookups_clear(struct lookups *lookups);
 /* What the gate asks. */
 void lookups_judge(void *veth, const struct gate_message *request);
-/* Judges the requests that came while the member was busy. */
+/* Judges the requests that wait, as far as the member is not busy and has time left. Once it is not live,
+ * they all fail. */
 void lookups_resume(struct member *member);
 
 /* journal.c: what a later manager needs to take a member back. A member that cannot be recorded goes on. */
 void journal_write(struct member *member);
 void journal_add_rules(struct member *member);
-void journal_add_lookup(struct member *member, const struct lookup *lookup);
+void journal_add_lookups(struct member *member, const struct lookup *lookups, size_t count);
 /* NULL when it is missing or damaged, or of another subnet. */
 struct member *journal_read(struct veth *veth, const char *id);
 void journal_remove(const struct veth *veth, const char *id);
@@ -223,7 +236,7 @@ struct connection {
 
 struct cut {
     const struct link *link;
-    struct openings spared;
+    struct spared *spared;
 };
 
 struct conntrack *conntrack_open(struct error *err);

@@ -81,29 +81,29 @@ void journal_write(struct member *member)
     end(member, stream);
 }
 
-/* `lookup` is NULL for the rules. */
-static void append(struct member *member, const struct lookup *lookup)
+/* `lookups` is NULL for the rules. */
+static void append(struct member *member, const struct lookup *lookups, size_t count)
 {
     if (member->journal_size > LARGEST_JOURNAL) {
         journal_write(member);
         return;
     }
     FILE *stream = begin(member, "a");
-    if (stream && lookup)
-        print_lookup(stream, lookup);
-    else if (stream)
+    for (size_t i = 0; stream && i < count; i++)
+        print_lookup(stream, &lookups[i]);
+    if (stream && !lookups)
         print_rules(stream, member);
     end(member, stream);
 }
 
 void journal_add_rules(struct member *member)
 {
-    append(member, NULL);
+    append(member, NULL, 0);
 }
 
-void journal_add_lookup(struct member *member, const struct lookup *lookup)
+void journal_add_lookups(struct member *member, const struct lookup *lookups, size_t count)
 {
-    append(member, lookup);
+    append(member, lookups, count);
 }
 
 static struct member *read_link_line(struct veth *veth, const char *id, const struct strv *words)

@@ -7,41 +7,46 @@
 
 enum {
     MAX_LOOKUPS = 4096,
-    MAX_OPENINGS = 8192,
     MAX_DEFERRED = 256,
+    LOOP_SHARE = 10, /* one sandbox's look-ups get one part in this many of the loop's time */
 };
+
+#define BURST SECOND                /* of that share, which it may use at once */
+#define DEAREST (500 * MILLISECOND) /* what takes longer is a stall of the manager's, and not charged */
 
 struct deferred {
     struct gate_message request;
     STAILQ_ENTRY(deferred) link;
 };
 
-/* When it is full, the one that expires first makes room. */
-static struct lookup *place_for(struct lookups *lookups, const char *name, const struct address *address)
+/* Takes out the entry that a new one replaces, and returns when that pair expired, or 0. When the list is
+ * full, the one that expires first makes room. */
+static int64_t make_room(struct lookups *lookups, const char *name, const struct address *address)
 {
-    struct lookup *oldest = NULL;
-    for (size_t i = 0; i < lookups->count; i++) {
+    struct lookup *leaving = NULL;
+    bool is_same = false;
+    for (size_t i = 0; i < lookups->count && !is_same; i++) {
         struct lookup *at = &lookups->items[i];
-        if (address_equal(&at->address, address) && strcmp(at->name, name) == 0)
-            return at;
-        if (!oldest || at->expires < oldest->expires)
-            oldest = at;
+        is_same = address_equal(&at->address, address) && strcmp(at->name, name) == 0;
+        if (is_same || !leaving || at->expires < leaving->expires)
+            leaving = at;
     }
-    if (oldest && lookups->count == MAX_LOOKUPS) {
-        free(oldest->name);
-    } else {
+    if (!leaving || (!is_same && lookups->count < MAX_LOOKUPS)) {
         lookups->items = xrealloc(lookups->items, lookups->count + 1, sizeof *lookups->items);
-        oldest = &lookups->items[lookups->count++];
+        return 0;
     }
-    *oldest = (struct lookup){.name = xstrdup(name), .address = *address};
-    return oldest;
+    int64_t expires = is_same ? leaving->expires : 0;
+    free(leaving->name);
+    lookups->count--;
+    memmove(leaving, leaving + 1, (size_t)(lookups->items + lookups->count - leaving) * sizeof *leaving);
+    return expires;
 }
 
 void lookups_remember(struct lookups *lookups, const char *name, const struct address *address,
                       int64_t expires)
 {
-    struct lookup *lookup = place_for(lookups, name, address);
-    lookup->expires = MAX(lookup->expires, expires);
+    int64_t earlier = make_room(lookups, name, address);
+    lookups->items[lookups->count++] = (struct lookup){xstrdup(name), *address, MAX(earlier, expires)};
 }
 
 void lookups_clear(struct lookups *lookups)
@@ -70,20 +75,19 @@ static bool may_open(const struct veth *veth, const struct address *address)
 
 static void keep(struct member *member, const struct lookup *lookups, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         lookups_remember(&member->lookups, lookups[i].name, &lookups[i].address, lookups[i].expires);
-        journal_add_lookup(member, &lookups[i]);
-    }
+    journal_add_lookups(member, lookups, count);
 }
 
 static enum gate_verdict open_all(struct member *member, const struct lookup *lookups, size_t count)
 {
     const struct warmcell_host *host = member->veth->host;
-    autoopenings struct openings openings = {0};
-    openings_add_unexpired(&openings, &member->link.openings, clock_now());
+    autoopenings struct openings fresh = {0};
     for (size_t i = 0; i < count; i++)
-        openings_add_lookup(&openings, rules_items(&member->link.rules), &lookups[i]);
-    openings_sort(&openings);
+        openings_add_lookup(&fresh, rules_items(&member->link.rules), &lookups[i]);
+    openings_sort(&fresh);
+    autoopenings struct openings openings = openings_merge(&member->link.openings, &fresh, clock_now());
     if (openings.count > MAX_OPENINGS)
         return GATE_FAILED;
 
@@ -130,28 +134,59 @@ static enum gate_verdict judge(struct member *member, struct gate_message *messa
     return GATE_DENIED;
 }
 
+static void fail(const struct veth *veth, const struct gate_message *request)
+{
+    struct gate_message message = *request;
+    message.verdict = GATE_FAILED;
+    supervisor_answer(veth->gate, &message);
+}
+
+static void answer(struct member *member, struct gate_message *message)
+{
+    int64_t began = clock_now();
+    message->verdict = judge(member, message);
+    supervisor_answer(member->veth->gate, message);
+    int64_t cost = clock_now() - began;
+    member->spent_until = MAX(member->spent_until, began) + MIN(cost, DEAREST) * LOOP_SHARE;
+}
+
 void lookups_judge(void *context, const struct gate_message *request)
 {
-    struct veth *veth = context;
-    struct member *member = member_at(veth, request->link);
-    /* While connections are being cut, one that began with a new answer would be cut too. */
-    if (member && member->busy && member->deferred_count < MAX_DEFERRED) {
-        struct deferred *deferred = xmalloc(sizeof *deferred);
-        deferred->request = *request;
-        STAILQ_INSERT_TAIL(&member->deferred, deferred, link);
-        member->deferred_count++;
+    struct member *member = member_at(context, request->link);
+    if (!member || member->deferred_count == MAX_DEFERRED) {
+        fail(context, request);
         return;
     }
-    struct gate_message message = *request;
-    message.verdict = member && !member->busy && !member->detach ? judge(member, &message) : GATE_FAILED;
-    supervisor_answer(veth->gate, &message);
+    struct deferred *deferred = xmalloc(sizeof *deferred);
+    deferred->request = *request;
+    STAILQ_INSERT_TAIL(&member->deferred, deferred, link);
+    member->deferred_count++;
+    lookups_resume(member);
+}
+
+static void pause_ended(void *member)
+{
+    lookups_resume(member);
 }
 
 void lookups_resume(struct member *member)
 {
-    for (; member->deferred_count; member->deferred_count--) {
+    const struct warmcell_host *host = member->veth->host;
+    host->cancel(host, member->pause);
+    /* While connections are being cut, one that began with a new answer would be cut too. */
+    while (member->deferred_count && !(member->live && member->busy)) {
+        bool is_ending = !member->live || member->detach;
+        int64_t wait = member->spent_until - BURST - clock_now();
+        if (!is_ending && wait > 0) {
+            member->pause = host->timer(host, wait, pause_ended, member);
+            return;
+        }
         autofree struct deferred *deferred = STAILQ_FIRST(&member->deferred);
         STAILQ_REMOVE_HEAD(&member->deferred, link);
-        lookups_judge(member->veth, &deferred->request);
+        member->deferred_count--;
+        if (is_ending)
+            fail(member->veth, &deferred->request);
+        else
+            answer(member, &deferred->request);
     }
 }

@@ -69,7 +69,6 @@ void member_free(struct member *member)
     gate_sockets_close(&member->sockets);
     rules_clear(&member->link.rules);
     openings_clear(&member->link.openings);
-    openings_clear(&member->spared);
     lookups_clear(&member->lookups);
     denials_clear(&member->denials);
     free(member);
@@ -141,8 +140,9 @@ int member_adopt(struct member *member, struct error *err)
         return error_errno(err, "cannot find its link %s", link->name);
     if (link->public_port) /* it stays forwarded even if another program has taken it meanwhile */
         hold_port(member, link->public_port);
-    member->had_rules = true;
-    link->openings = grants_since(member, clock_now());
+    /* A filter may still hold an opening that is left out here, and no withdrawal would close it. */
+    if (!grants_collect(&link->openings, rules_items(&link->rules), &member->lookups))
+        return error_set(err, E2BIG, "it has looked up too many addresses to be taken back");
     if (guard(member, err) < 0)
         return error_result(err);
     go_live(member);
@@ -220,7 +220,7 @@ static void remove_link(void *argument)
 {
     struct member *member = argument;
     member->result = wire_remove(member->link.name, &member->err);
-    if (member->result == 0 && (member->had_rules || member->link.public_port))
+    if (member->result == 0)
         member->result =
             conntrack_forget(member->veth->conntrack, is_own_address, &member->link, &member->err);
 }

@@ -30,13 +30,6 @@ void openings_add_lookup(struct openings *openings, rule_list rules, const struc
             add_ports(openings, prefix_of(&lookup->address), *rules, lookup->expires);
 }
 
-void openings_add_unexpired(struct openings *openings, const struct openings *more, int64_t now)
-{
-    for (size_t i = 0; i < more->count; i++)
-        if (more->items[i].expires > now)
-            add(openings, more->items[i]);
-}
-
 static int by_target(const void *first, const void *second)
 {
     const struct opening *left = first;
@@ -65,6 +58,23 @@ void openings_sort(struct openings *openings)
     openings->count = (size_t)(last - openings->items) + 1;
 }
 
+struct openings openings_merge(const struct openings *old, const struct openings *fresh, int64_t now)
+{
+    struct openings merged = {0};
+    for (size_t i = 0, j = 0; i < old->count || j < fresh->count;) {
+        int order = i == old->count     ? 1
+                    : j == fresh->count ? -1
+                                        : by_target(&old->items[i], &fresh->items[j]);
+        bool is_old = order < 0 || (order == 0 && old->items[i].expires > fresh->items[j].expires);
+        const struct opening *next = is_old ? &old->items[i] : &fresh->items[j];
+        if (next->expires > now)
+            add(&merged, *next);
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return merged;
+}
+
 struct step *openings_compare(const struct openings *before, const struct openings *after, size_t *count)
 {
     struct step *steps = xcalloc(before->count + after->count + 1, sizeof *steps);
@@ -78,18 +88,6 @@ struct step *openings_compare(const struct openings *before, const struct openin
             steps[(*count)++] = step;
     }
     return steps;
-}
-
-bool openings_have(const struct openings *openings, const struct address *address, uint16_t protocol,
-                   uint16_t port)
-{
-    for (size_t i = 0; i < openings->count; i++) {
-        const struct opening *at = &openings->items[i];
-        if (at->protocol == protocol && at->first_port <= port && port <= at->last_port &&
-            prefix_has(&at->prefix, address))
-            return true;
-    }
-    return false;
 }
 
 void openings_clear(struct openings *openings)

@@ -88,6 +88,8 @@ int32_t veth_retire(void *self, struct warmcell_message *failure)
     struct veth *veth = self;
     struct filter *filter = veth->filter;
     struct error err;
+    if (veth->lacks_privileges)
+        return 0;
     while (!LIST_EMPTY(&veth->members))
         member_free(LIST_FIRST(&veth->members));
     if (remove_strays(veth, &err) < 0 || host_check_clean_up(veth, &err) < 0 ||

@@ -84,7 +84,7 @@ int32_t veth_open(const struct warmcell_host *host, struct filter *filter, void 
     snprintf(veth->table.name, sizeof veth->table.name, TABLE_PREFIX "%s", host->owner);
 
     struct error err;
-    if (read_options(veth, &err) == 0 && host_check_privileges(&err) == 0)
+    if (read_options(veth, &err) == 0)
         return 0;
     veth_close(veth);
     return report_failure(failure, &err);
@@ -155,9 +155,11 @@ int32_t veth_start(void *self, const struct warmcell_policy_setup *setup, struct
     struct veth *veth = self;
     struct filter *filter = veth->filter;
     struct error err;
-    if (check_host(veth, setup, &err) < 0 || !(veth->conntrack = conntrack_open(&err)) ||
-        refusals_start(veth, &err) < 0 || monitor_start(veth, &err) < 0 ||
-        (filter->start && filter->start(filter, &err) < 0) || start_gate(veth, setup->plugin_dir, &err) < 0)
+    veth->lacks_privileges = host_check_privileges(&err) < 0;
+    if (veth->lacks_privileges || check_host(veth, setup, &err) < 0 ||
+        !(veth->conntrack = conntrack_open(&err)) || refusals_start(veth, &err) < 0 ||
+        monitor_start(veth, &err) < 0 || (filter->start && filter->start(filter, &err) < 0) ||
+        start_gate(veth, setup->plugin_dir, &err) < 0)
         return report_failure(failure, &err);
     autofree char *message = xformat("subnet %s, %s IPv6, table %s", prefix_format(&veth->plan.subnet).text,
                                      veth->plan.ipv6 ? "with" : "without", veth->table.name);

@@ -57,9 +57,10 @@ static inline bool link_has_address(const struct link *link, const struct addres
     return address_equal(address, &link->address) || address_equal(address, &link->address6);
 }
 
-/* Whether a connection that is open may go on. */
-bool openings_have(const struct openings *openings, const struct address *address, uint16_t protocol,
-                   uint16_t port);
+/* Which of a sandbox's connections may go on: those that its rules allow, by address or by a name that it has
+ * looked up. */
+struct spared;
+bool spared_has(const struct spared *spared, const struct address *address, uint16_t protocol, uint16_t port);
 
 struct veth;
 
@@ -82,7 +83,7 @@ struct filter {
     int (*change)(struct filter *filter, const struct link *link, const struct change *change,
                   struct script *script, struct error *err);
     /* [any thread] Forgets the link's connections but for those to `spared`. */
-    int (*cut)(struct filter *filter, unsigned index, const struct openings *spared, struct error *err);
+    int (*cut)(struct filter *filter, unsigned index, const struct spared *spared, struct error *err);
     /* The link is gone, and a change has closed all that it had open. */
     void (*detach)(struct filter *filter, const struct link *link);
     /* Gives the refusals that it has not reported yet to veth_refused(). */

@@ -114,14 +114,14 @@ static void detach(struct filter *filter, const struct link *link)
     bpf_map_delete_elem(programs_of(filter)->links, &link->index);
 }
 
-static bool must_end(const struct flow_key *flow, unsigned index, const struct openings *spared)
+static bool must_end(const struct flow_key *flow, unsigned index, const struct spared *spared)
 {
     struct address peer = address_make(flow->is_ipv6 ? AF_INET6 : AF_INET, flow->peer.words);
     return flow->link == index && flow->kind != FLOW_IN &&
-           !(flow->kind == FLOW_OUT && openings_have(spared, &peer, flow->protocol, ntohs(flow->peer_port)));
+           !(flow->kind == FLOW_OUT && spared_has(spared, &peer, flow->protocol, ntohs(flow->peer_port)));
 }
 
-static int cut(struct filter *filter, unsigned index, const struct openings *spared, struct error *err)
+static int cut(struct filter *filter, unsigned index, const struct spared *spared, struct error *err)
 {
     int flows = programs_of(filter)->flows;
     autofree struct flow_key *keys = xcalloc(FLOWS_AT_ONCE, sizeof *keys);
