@@ -168,16 +168,18 @@ def test_name_that_resolves_to_a_private_address_opens_nothing(claim):
 def test_no_rule_reaches_the_host_or_another_sandbox(world, claim):
     sandbox, other = claim(*EVERYTHING), claim(*EVERYTHING)
     gateway = sandbox.sh("cat /etc/resolv.conf").split()[1]
-    peer = address_of(other)
-    other.sh("python3 -m http.server 7443 >/dev/null 2>&1 &")
+    peer, peer6 = address_of(other), address_of(other, 6)
+    other.sh("python3 -m http.server --bind :: 7443 >/dev/null 2>&1 &")
     wait_for(lambda: other.exec("-c", ": </dev/tcp/127.0.0.1/7443", status=None).returncode == 0, "its server")
 
     host = [f"{HOST}:7000", f"[{HOST6}]:7000", f"{HOST_LAN}:7000", f"{gateway}:7000", "the-host.test:7000"]
     closed = dict.fromkeys([*host, f"{HOST}:7000/udp", f"{gateway}:453", f"{peer}:7443"], REFUSED)
-    assert_reach(sandbox, closed | {f"{OTHER}:7000": OPEN})
+    assert_reach(sandbox, closed | {f"[{peer6}]:7443": REFUSED, f"{OTHER}:7000": OPEN, f"[{OTHER6}]:7000": OPEN})
+    other.sh(f": </dev/tcp/{peer}/7443 && : </dev/tcp/{peer6}/7443")
     assert world.internet.reach(*host[:3]) == dict.fromkeys(host[:3], OPEN)
     assert world.host.reach(f"{peer}:7443") != {f"{peer}:7443": OPEN}
-    assert {denied(sandbox)[key]["reason"] for key in [(HOST, "tcp", 7000), (peer, "tcp", 7443)]} == {"forbidden"}
+    keys = [(HOST, "tcp", 7000), (peer, "tcp", 7443), (peer6, "tcp", 7443)]
+    assert {denied(sandbox)[key]["reason"] for key in keys} == {"forbidden"}
 
 
 def test_denied_lists_names_and_addresses_with_counts_and_the_rule_to_add(claim):

@@ -1,15 +1,29 @@
 """Each policy stays closed, and recovers, when its parts are killed, flushed or misused."""
 
+import ctypes
 import json
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from support.harness import processes_naming, wait_for
-from support.world import GOOD, HOST, OTHER, RESOLVER, address_of, allowing, assert_reach, conversation, reach
+from support.world import (
+    GOOD,
+    GOOD6,
+    HOST,
+    OTHER,
+    RESOLVER,
+    ROTATION,
+    address_of,
+    allowing,
+    assert_reach,
+    conversation,
+    reach,
+)
 
 OPEN, REFUSED, NO_NAME = "open", "refused", "no name"
 
@@ -85,6 +99,52 @@ print(answered, time.monotonic() - started)
         answered, seconds = noisy.exec("--", "python3", "-Sc", DNS_CLIENT + flood).out.split()
         assert int(answered) <= 11 + 10 * float(seconds)
         assert_reach(quiet, {"b.test:443": OPEN})
+
+
+@pytest.mark.parametrize("policy", ["nftables"])
+def test_dear_look_ups_get_a_small_share_of_the_managers_loop(serve):
+    flood = """
+with socket.create_connection(gate) as tcp, tcp.makefile("rb") as stream:
+    asked, end = question("many.test"), time.monotonic() + 1
+    while time.monotonic() < end:
+        tcp.sendall(struct.pack(">H", len(asked)) + asked)
+        assert stream.read(struct.unpack(">H", stream.read(2))[0])[3] & 15 == 2, "too many openings"
+"""
+    with serve(size=0) as manager:
+        sandbox = manager.claim(*allowing(*(f"many.test:{port}" for port in range(1, 1025))))
+
+        def loop_seconds():
+            fields = Path(f"/proc/{manager.process.pid}/task/{manager.process.pid}/stat").read_text().split()
+            return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+        used, started = loop_seconds(), time.monotonic()
+        sandbox.exec("--", "python3", "-Sc", DNS_CLIENT + flood)
+        assert loop_seconds() - used < 0.2 + 0.1 * (time.monotonic() - started)
+
+
+@pytest.mark.parametrize("policy", ["nftables"])
+def test_journal_is_written_once_for_an_answer(serve):
+    opened_or_written, event_size = 0x20 | 0x08, 16
+    libc = ctypes.CDLL(None)
+    with serve(size=0) as manager, open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
+        sandbox = manager.claim(*allowing("many.test"))
+        journal = manager.state / "net/default" / sandbox.id
+        assert libc.inotify_add_watch(events.fileno(), bytes(journal), opened_or_written) > 0
+        sandbox.exec("--", "python3", "-Sc", DNS_CLIENT + 'over_udp(question("many.test"))')
+        assert len(events.read(4096)) == 2 * event_size
+        assert journal.read_text().count("lookup many.test ") == 32
+
+
+def test_new_rules_open_the_newest_look_ups_up_to_the_limit_and_cut_none(world, serve, policy):
+    with serve(size=0, options='grace = "5m";') as manager:
+        sandbox = manager.claim(*allowing("*.test:7000", "a.test"))
+        with conversation(sandbox, "brief.test", 7000) as say:
+            sandbox.sh("getent ahostsv4 lasting.test many.test lasting.test")
+            manager.warmcell("allow", sandbox.id, *(f"*.test:{port}" for port in range(6001, 7025)))
+            assert_reach(sandbox, {f"{OTHER}:7001": OPEN, f"{ROTATION[0]}:7001": REFUSED})
+            assert say("still") == "still"
+        if policy == "nftables":
+            assert world.host.sh("nft list ruleset").count(" . tcp . ") == 8192
 
 
 def test_gate_has_no_privileges_and_is_restarted_with_nothing_opened(serve):
@@ -194,6 +254,48 @@ print(icmp.recv(99)[20])
         assert f"forged-{sandbox.id}" not in world.datagrams()
         (denial,) = sandbox.warmcell.json("denied", sandbox.id)["denials"]
         assert (denial["host"], denial["protocol"], denial["reason"]) == (GOOD, "icmp", "forbidden")
+
+
+def test_ipv6_routing_header_and_icmpv6_do_not_leave(world, serve):
+    with serve(size=0) as manager:
+        sandbox = manager.claim(*allowing("[::/0]:1-65535/udp"))
+        program = f"""
+import socket, struct
+def datagram(word):
+    body = word + b"-{sandbox.id}"
+    head = struct.pack(">3H", 5000, 7000, 8 + len(body))
+    ends = b"".join(socket.inet_pton(socket.AF_INET6, end) for end in ("{address_of(sandbox, 6)}", "{GOOD6}"))
+    summed = ends + struct.pack(">2H", 8 + len(body), socket.IPPROTO_UDP) + head + body + bytes(len(body) % 2)
+    return head + struct.pack(">H", 0xFFFF - int.from_bytes(summed) % 0xFFFF) + body
+def send(protocol, packet):
+    raw = socket.socket(socket.AF_INET6, socket.SOCK_RAW, protocol)
+    raw.settimeout(10)
+    raw.sendto(packet, ("{GOOD6}", 0))
+    return raw
+spent_route = bytes([socket.IPPROTO_UDP, 0, 253, 0, 0, 0, 0, 0])
+print(send(socket.IPPROTO_ICMPV6, bytes([128]) + bytes(7)).recv(999)[0])
+send(socket.IPPROTO_ROUTING, spent_route + datagram(b"first"))
+send(socket.IPPROTO_UDP, datagram(b"plain")).recv(999)
+send(socket.IPPROTO_ROUTING, spent_route + datagram(b"later"))
+send(socket.IPPROTO_UDP, datagram(b"last")).recv(999)
+"""
+        process = world.host.start(*as_its_kernel(manager, sandbox, program), stdout=-1)
+        assert (process.stdout.read(), process.wait()) == (b"1\n", 0), "unreachable, not an echo"
+        assert [word.split("-")[0] for word in world.datagrams() if sandbox.id in word] == ["plain", "last"]
+        denial = sandbox.warmcell.json("denied", sandbox.id)["denials"][0]
+        assert (denial["host"], denial["protocol"], denial["reason"]) == (GOOD6, "icmp", "forbidden")
+
+
+@pytest.mark.parametrize("policy", ["nftables"])
+def test_sandbox_with_no_rule_leaves_no_connection_to_the_gate(world, serve):
+    with serve(size=0) as manager:
+        sandbox = manager.claim()
+        entry = f"src={address_of(sandbox)} "
+        assert_reach(sandbox, {"a.test:7000": NO_NAME})
+        assert entry in world.host.sh("cat /proc/net/nf_conntrack")
+        sandbox.release()
+        manager.wait_until(destroyed=1)
+        assert entry not in world.host.sh("cat /proc/net/nf_conntrack")
 
 
 def test_reused_address_inherits_no_rule_and_no_connection(world, serve):

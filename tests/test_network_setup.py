@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.harness import processes_naming, wait_for
-from support.world import GOOD, GOOD6, OTHER, allowing, assert_reach, conversation
+from support.world import GOOD, GOOD6, OTHER, allowing, assert_reach, conversation, python
 
 OPEN, REFUSED, NO_NAME = "open", "refused", "no name"
 ECHO = "exec 3<>/dev/tcp/{}/7000; echo hi >&3; head -1 <&3"
@@ -46,10 +46,46 @@ def test_library_changes_rules_and_lists_denials(world, cli):
         subprocess.run([cli.build / "tests/network_client"], env=cli.env, check=True, timeout=120)
 
 
+@pytest.mark.plain_only
+def test_python_replaces_rules(world, cli):
+    program = f"""
+with Sandbox.create(allow="a.test:7000") as sb:
+    for rules in (None, ["b.test:7000"], []):
+        if rules is not None:
+            sb.allow(rules)
+        print([sb.run({ECHO!r}.format(name)).stdout for name in ("a.test", "b.test")])
+"""
+    with world.manager(cli, world.pool("nftables", size=0)):
+        assert python(cli, program).splitlines() == [str(said) for said in (["hi\n", ""], ["", "hi\n"], ["", ""])]
+
+
+@pytest.mark.plain_only
+def test_python_lists_denials(world, cli):
+    program = f"""
+with Sandbox.create() as sb:
+    print(sb.denied())
+    sb.run("getent ahostsv4 b.test.; : </dev/tcp/{OTHER}/7001")
+    print(sorted((d.host, d.protocol, d.port, d.count, d.reason, d.rule) for d in sb.denied()))
+"""
+    expected = [(OTHER, "tcp", 7001, 1, "no-rule", f"{OTHER}:7001"), ("b.test", "dns", None, 1, "no-rule", "b.test")]
+    with world.manager(cli, world.pool("nftables", size=0)):
+        assert python(cli, program).splitlines() == ["[]", str(expected)]
+
+
+@pytest.mark.plain_only
+def test_python_starts_a_private_manager_for_its_rules(world, cli):
+    program = f"""
+with Sandbox.create(allow=["a.test:7000"]) as sb:
+    print(sb.isolation, [sb.run({ECHO!r}.format(name)).stdout for name in ("a.test", "b.test", "{OTHER}")])
+"""
+    assert python(cli, program) == "user-kernel ['hi\\n', '', '']\n"
+    assert world.remains() == []
+
+
 def test_sandbox_without_ipv6_is_given_no_such_address(world, cli, policy):
     with world.manager(cli, world.pool(policy, options="ipv6 = false;", size=1)) as manager:
         sandbox = manager.claim(*allowing("a.test:7000", "[::/0]:7000"))
-        assert_reach(sandbox, {"a.test:7000": OPEN, f"[{GOOD6}]:7000": REFUSED})
+        assert_reach(sandbox, {"a.test:7000": OPEN, f"[{GOOD6}]:7000": "ENETUNREACH"})
         assert sandbox.sh("getent hosts a.test").split() == [GOOD, "a.test"]
 
 
@@ -114,7 +150,8 @@ def test_host_whose_firewall_drops_is_refused_with_a_fix_that_works(world, cli):
     world.host.sh(f"nft 'add table inet own; {'; '.join(chains)}; add rule inet own input ct state established accept'")
     config = cli.write_config(world.pool("nftables"))
     fixes = re.findall("`(.*?)`", cli("serve", "--config", config, status=1).err)
-    assert len(fixes) == 3
+    gate = [f"""nft insert rule inet own input iifname '"wcell*"' {kind} dport 453 accept""" for kind in ("udp", "tcp")]
+    assert fixes[2:] == gate
     if cli.build.name == "build":
         assert all(not found["works"] and fixes[0] in found["problem"] for found in cli.json("doctor")["policies"])
 
@@ -122,16 +159,23 @@ def test_host_whose_firewall_drops_is_refused_with_a_fix_that_works(world, cli):
     before = world.host.sh("nft list ruleset")
     for policy in ("nftables", "ebpf"):
         with world.manager(cli, world.pool(policy, size=1)) as manager:
-            assert_reach(manager.claim(*allowing("a.test:7000")), {"a.test:7000": OPEN, f"{OTHER}:7000": REFUSED})
+            sandbox = manager.claim(*allowing("a.test:7000", "many.test"))
+            assert_reach(sandbox, {"a.test:7000": OPEN, f"{OTHER}:7000": REFUSED})
+            assert sandbox.sh("getent ahostsv4 many.test | grep -c STREAM") == "32\n", "that takes TCP"
         assert world.host.sh("nft list ruleset") == before
 
 
 def test_firewall_that_iptables_made_gets_its_fix_in_those_words(world, cli):
-    world.host.sh(
-        "nft 'add table filter; add chain filter FORWARD { type filter hook forward priority 0; policy drop; }'"
-    )
+    for hook in ("forward", "input"):
+        chain = f"add chain filter {hook.upper()} {{ type filter hook {hook} priority 0; policy drop; }}"
+        world.host.sh(f"nft 'add table filter; {chain}'")
     refusal = cli("run", "--allow", "a.test", "--", "true", status=125).err
-    assert "`iptables -I FORWARD -i wcell+ -j ACCEPT`, `iptables -I FORWARD -o wcell+ -j ACCEPT`" in refusal
+    assert re.findall("`(.*?)`", refusal) == [
+        "iptables -I FORWARD -i wcell+ -j ACCEPT",
+        "iptables -I FORWARD -o wcell+ -j ACCEPT",
+        "iptables -I INPUT -i wcell+ -p udp --dport 453 -j ACCEPT",
+        "iptables -I INPUT -i wcell+ -p tcp --dport 453 -j ACCEPT",
+    ]
 
 
 @pytest.mark.plain_only
@@ -154,6 +198,15 @@ def test_run_needs_no_config_and_says_what_was_denied_when_its_command_fails(wor
 def test_run_without_root_says_what_it_needs_and_runs_nothing(ordinary):
     result = ordinary("run", "--allow", "a.test", "--", "echo", "ran", status=125)
     assert result.out == "" and "needs root" in result.err and "sudo" in result.err
+    assert "cannot remove" not in result.err
+
+
+@pytest.mark.plain_only
+def test_check_needs_no_root_and_serve_does(ordinary, policy):
+    config = ordinary.folder / "warmcell.conf"
+    config.write_text(f'pools = ( {{ name = "a"; policy = {{ plugin = "{policy}"; subnet = "198.18.0.0/24"; }}; }} );')
+    assert f"policy {policy}" in ordinary("check", "--config", config).out
+    assert "needs root" in ordinary("serve", "--config", config, status=1).err
 
 
 @pytest.mark.plain_only

@@ -1,5 +1,6 @@
 """Clients on another host: mutual TLS to the manager, and a forwarded port to each guest."""
 
+import json
 import shutil
 import signal
 import stat
@@ -7,9 +8,32 @@ import stat
 import pytest
 
 from support.harness import Sandbox, Warmcell, wait_for
-from support.world import HOST_LAN, allowing, assert_reach
+from support.world import GOOD, GOOD6, HOST_LAN, allowing, assert_reach, python
 
 ADDRESS = f"{HOST_LAN}:7443"
+
+
+# Prints how each way to bind a port ends, for the guest's port and for one that is free.
+BINDER = f"""
+import errno, itertools, json, socket as s
+def own(family, peer):
+    with s.socket(family, s.SOCK_DGRAM) as udp:
+        udp.connect((peer, 9))
+        return udp.getsockname()[0]
+def attempt(port, host, *wanted):
+    options = [(s.SO_REUSEADDR, 1), (s.SO_REUSEPORT, 1), (s.SO_BINDTODEVICE, b"eth0")]
+    with s.socket(s.AF_INET6 if ":" in host else s.AF_INET) as tcp:
+        for option in itertools.compress(options, wanted):
+            tcp.setsockopt(s.SOL_SOCKET, *option)
+        try:
+            tcp.bind((host, port))
+        except OSError as error:
+            return errno.errorcode[error.errno]
+        return "bound"
+four, six = own(s.AF_INET, "{GOOD}"), own(s.AF_INET6, "{GOOD6}")
+ways = list(itertools.product([four, six, "::ffff:" + four, "0.0.0.0", "::"], *[(0, 1)] * 3))
+print(json.dumps([sorted(set(attempt(port, *way) for way in ways)) for port in (61443, 61444)]))
+"""
 
 
 def listening(on):
@@ -55,6 +79,28 @@ def test_remote_client_runs_commands_also_while_the_manager_is_stopped(world, wa
             assert sandbox.sh("echo still") == "still\n" and command.poll() is None
             sandbox.release()
             assert command.wait(timeout=30) == 125 and b"it was released" in command.stderr.read()
+
+
+@pytest.mark.plain_only
+def test_command_cannot_bind_the_port_that_is_forwarded_to_the_guest(world, warmcell, laptop, allocator):
+    with world.manager(warmcell, world.pool("nftables", allocator, size=0), listen=listening(ADDRESS)):
+        sandbox = claim(laptop("alice"))
+        assert json.loads(sandbox.exec("--", "python3", "-Sc", BINDER).out) == [["EADDRINUSE"], ["bound"]]
+
+
+@pytest.mark.plain_only
+def test_python_claims_from_another_host_and_connects_with_the_handle(world, warmcell, laptop):
+    with world.manager(warmcell, world.pool("nftables", size=0), listen=listening(ADDRESS)) as manager:
+        alice = laptop("alice")
+        tls = alice.env.pop("WARMCELL_TLS_DIR")
+        del alice.env["WARMCELL_MANAGER"]
+        create = f"sb = Sandbox.create(manager={ADDRESS!r}, tls={tls!r}); sb.files.write(dict(note='kept'))"
+        handle = python(alice, f"{create}; print(sb.handle()); sb.detach()")
+        assert json.loads(handle)["endpoint"].startswith(f"{HOST_LAN}:2")
+        assert manager.pool()["leased"] == 1
+        connect = "sb = Sandbox.connect(input()); print(sb.run('cat note').stdout); sb.release()"
+        assert python(alice, connect, input=handle) == "kept\n"
+        assert manager.pool()["leased"] == 0
 
 
 def test_callers_are_the_names_in_certificates_from_the_ca(world, warmcell, laptop):

@@ -1,8 +1,10 @@
 """Tries each HOST:PORT[/udp] at once, in a sandbox, and prints what became of it as JSON.
 
-That is "open", "refused", "no name", or "silent" after a wait. TCP port 443 only has to connect; the rest echo.
+That is "open", "refused", "no name", "silent" after a wait, or the name of any other error, such as "ENETUNREACH".
+TCP ports 53 and 443 only have to connect; the rest echo.
 """
 
+import errno
 import json
 import socket
 import sys
@@ -26,8 +28,10 @@ def attempt(target):
         return "no name"
     except TimeoutError:
         return "silent"
-    except OSError:
+    except ConnectionRefusedError:
         return "refused"
+    except OSError as error:
+        return errno.errorcode[error.errno]
 
 
 results = dict.fromkeys(sys.argv[1:])

@@ -13,7 +13,7 @@ import threading
 import zipfile
 from pathlib import Path
 
-from support.harness import Manager, wait_for
+from support.harness import ROOT, Manager, wait_for
 
 PATH = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
 HOST, HOST6, HOST_LAN = "203.0.113.1", "2001:db8::1", "192.0.2.1"
@@ -185,10 +185,21 @@ def assert_reach(sandbox, expected):
     assert reach(sandbox, *expected) == expected
 
 
-def address_of(sandbox):
-    return sandbox.sh(
-        f"python3 -Sc 'import socket; s = socket.socket(type=2); s.connect((\"{GOOD}\", 9)); print(s.getsockname()[0])'"
-    ).strip()
+def address_of(sandbox, version=4):
+    family, peer = ("AF_INET", GOOD) if version == 4 else ("AF_INET6", GOOD6)
+    program = (
+        f"from socket import *; s = socket({family}, SOCK_DGRAM); s.connect(({peer!r}, 9)); print(*s.getsockname())"
+    )
+    return sandbox.exec("--", "python3", "-Sc", program).out.split()[0]
+
+
+def python(cli, program, input=""):
+    """Runs a program that uses the Python package, where `cli` runs. Returns what it prints."""
+    env = cli.env | {"PYTHONPATH": str(ROOT / "sdk/python"), "PATH": f"{cli.build}:{cli.env['PATH']}"}
+    argv = [*cli.prefix, sys.executable, "-Bc", f"from warmcell import Sandbox\n{program}"]
+    result = subprocess.run(argv, env=env, input=input, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
 
 
 @contextlib.contextmanager
