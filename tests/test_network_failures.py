@@ -123,6 +123,7 @@ with socket.create_connection(gate) as tcp, tcp.makefile("rb") as stream:
 
 
 @pytest.mark.parametrize("policy", ["nftables"])
+@pytest.mark.plain_only
 def test_journal_is_written_once_for_an_answer(serve):
     opened_or_written, event_size = 0x20 | 0x08, 16
     libc = ctypes.CDLL(None)
@@ -256,6 +257,7 @@ print(icmp.recv(99)[20])
         assert (denial["host"], denial["protocol"], denial["reason"]) == (GOOD, "icmp", "forbidden")
 
 
+@pytest.mark.plain_only
 def test_ipv6_routing_header_and_icmpv6_do_not_leave(world, serve):
     with serve(size=0) as manager:
         sandbox = manager.claim(*allowing("[::/0]:1-65535/udp"))
@@ -287,6 +289,7 @@ send(socket.IPPROTO_UDP, datagram(b"last")).recv(999)
 
 
 @pytest.mark.parametrize("policy", ["nftables"])
+@pytest.mark.plain_only
 def test_sandbox_with_no_rule_leaves_no_connection_to_the_gate(world, serve):
     with serve(size=0) as manager:
         sandbox = manager.claim()
