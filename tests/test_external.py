@@ -1,6 +1,7 @@
 """The `external` estimator, with real children."""
 
 import json
+import signal
 import sys
 
 import pytest
@@ -96,3 +97,27 @@ def test_manager_serves_claims_while_its_child_hangs_and_stops_it_at_the_end(ser
     assert manager.wait_until(target=5)["estimator_errors"] >= 1
     assert manager.stop() == 0
     wait_for(lambda: not processes_naming(str(policy)), "the child to be gone")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+def test_hung_child_and_its_children_end_with_the_manager(serve, warmcell, ending):
+    policy = write_policy(warmcell, HANG)
+    manager = serve(
+        'min = 0; max = 0; allocator = { plugin = "process"; };'
+        f'estimator = {{ plugin = "external"; command = "{policy}"; timeout = "10m"; }};'
+    )
+    wait_for(lambda: len(processes_naming(str(policy))) == 2, "the hang")
+    manager.process.send_signal(ending)
+    manager.process.wait(timeout=60)
+    wait_for(lambda: not processes_naming(str(policy)), "the child and its own children to be gone")
+
+
+def test_hung_child_ends_with_a_simulation_that_loses_patience(warmcell):
+    policy = write_policy(warmcell, HANG)
+    result = warmcell(
+        *("simulate", "--trace", write_trace(warmcell, [0, 9]), "--lead-time", "1", "--patience", "2s"),
+        *("--estimator", "external", "--set", f"command={policy}", "--set", "timeout=10m"),
+        status=1,
+    )
+    assert "raise --patience" in result.err
+    wait_for(lambda: not processes_naming(str(policy)), "the child and its own children to be gone")
