@@ -43,6 +43,8 @@ void frontier_init(struct frontier *frontier, const struct scenario *scenario)
     struct scenario whole = frontier->scenario;
     whole.warmup = 0;
     play_size(&whole, 0, &frontier->delays); /* the waits of an empty pool are those delays */
+    while (frontier->delays.count < scenario->trace->claims.count) /* it gave up on those of centuries */
+        times_add(&frontier->delays, 4 * LONGEST_SPAN);
 }
 
 void frontier_clear(struct frontier *frontier)

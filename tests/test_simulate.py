@@ -191,3 +191,14 @@ def test_bad_usage_is_refused_with_its_cause(warmcell, args, words):
     trace = write_trace(warmcell, [0, 1, 2])
     result = warmcell("simulate", "--trace", trace, "--lead-time", "1", *args, status=2)
     assert words in result.err and not result.out
+
+
+def test_formula_keeps_the_terms_after_a_spare_comma(warmcell):
+    formula = "poisson:rate=1,duration=5m,burst_rate=9,burst=10s,every=1m"
+    assert simulate(warmcell, formula.replace("5m,", "5m,,"), 1) == simulate(warmcell, formula, 1)
+
+
+def test_yardstick_holds_where_an_empty_pool_would_wait_for_centuries(warmcell):
+    config = write_pool(warmcell, "max = 100000; max_starting = 1;")
+    result = simulate(warmcell, write_trace(warmcell, range(240000)), "24h", "--config", config, size=100000)
+    assert_has(result, {"hits": 100001, "vs_fixed": 1})

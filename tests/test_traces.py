@@ -37,6 +37,7 @@ SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
+    "gzip in parts, and padded": gzip.compress(CLEAN[:99].encode()) + gzip.compress(CLEAN[99:].encode()) + bytes(40000),
     "tabs and an empty cell": table("id\tTS\tnote", lambda t: f"\t{t}\ta, b"),
     "decimal commas": table("id;Timestamp", lambda t: f"7;{comma(t)}"),
     "decimal commas alone": table("time", comma),
@@ -102,6 +103,8 @@ def test_column_can_be_counted_to_where_there_is_no_header(warmcell):
         ("id;time\n1;900\n2;1.250\n", 3, "decimals or thousands"),
         ("id;time\n1;0,5\n2;1.234\n", 3, "line 3 has a decimal point and line 2 a decimal comma"),
         ("time\n01/02/2024 10:00:00\n", 2, "day and month"),
+        ("01/02/2024 10:00:00\n01/02/2024 10:00:01\n", 1, "day and month"),
+        ("2024-02-30 10:00:00\n2024-03-01 10:00:00\n", 1, "not a date and time that exists"),
         ("time\n10:00:00\n", 2, "has no date"),
         ("time\n2024-02-30T10:00:00Z\n", 2, "not a date and time that exists"),
         ("time\n2024-02-03 10:00:00 CST\n", 2, "time zone"),
@@ -132,9 +135,10 @@ def test_what_cannot_be_read_gets_its_line_and_its_cause(warmcell, content, line
         (b"time\n", "no claims"),
         (b"PK\3\4", "a workbook"),
         (SAVED["gzip"][:-20], "cut short"),
+        (gzip.compress(b"1\n2\n") + b"3\n", "something else follows its gzip data"),
         (b"1" * (17 << 20), "limited to 16 MiB"),
     ],
-    ids=["empty", "only a header", "workbook", "half a gzip", "endless line"],
+    ids=["empty", "only a header", "workbook", "half a gzip", "text after gzip", "endless line"],
 )
 def test_file_that_is_no_trace_is_refused(warmcell, content, cause):
     assert cause in run(warmcell, content, status=2).err
@@ -143,6 +147,14 @@ def test_file_that_is_no_trace_is_refused(warmcell, content, cause):
 def test_lines_that_are_passed_over_are_counted_aloud(warmcell):
     error = run(warmcell, "A title\ntime\n1\n# 2\n3\n").err
     assert "1 line above line 2 as a title" in error and "1 comment" in error and "read 2 claims" in error
+    assert "1 line above line 2" in run(warmcell, "#N/A\n1\n").err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_pool_leaves_out_json_rows_that_name_none_wherever_they_stand(warmcell, order):
+    rows = ['{"time": 0, "duration": 1}', '{"time": 7, "pool": "a"}', '{"time": 5, "pool": "a"}']
+    error = run(warmcell, "\n".join(rows[::order]), "--pool", "a").err
+    assert "read 2 claims over 2s" in error and "left out 1 claims" in error
 
 
 def test_estimator_learns_the_date_only_from_a_trace_that_has_one(warmcell):
@@ -158,7 +170,7 @@ def test_recording_of_format_1_keeps_opening(warmcell):
     (warmcell.folder / "r.csv").write_text(
         "time,pool,wait,duration,lead_time,outcome,warmcell_format\n"
         "2026-01-05T09:00:01.000000Z,a,0.000000,2.500000,4.000000,released,1\n"
-        "2026-01-05T09:00:00.000000Z,a,0.000000,,4.000000,leased,1\n"
+        "2026-01-05T09:00:00.000000Z,a,0.000000,,4.000000,stopped,1\n"
         "2026-01-05T09:00:00.500000Z,b,0.250000,0.000000,,timed-out,1\n"
         "2026-01-05T09:00:09.000000Z,b,0.000000,1.000000,0.125000,expired,1\n"
     )

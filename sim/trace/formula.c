@@ -29,7 +29,9 @@ static int read_terms(const char *text, struct options *terms, struct error *err
     autofree char *copy = xstrdup(text);
     if (options_init(terms, schema, err) < 0)
         return error_result(err);
-    for (char *rest = copy, *value = NULL; (value = strsep(&rest, ",")) && *value;) {
+    for (char *rest = copy, *value = NULL; (value = strsep(&rest, ","));) {
+        if (!*value)
+            continue;
         const char *name = strsep(&value, "=");
         struct option_value *term = options_find(terms, name);
         if (!term) {

@@ -2,12 +2,16 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
     LONGEST_LINE = 16 << 20,
-    MOST_LINES_AHEAD = 100000
+    MOST_LINES_AHEAD = 100000,
+    GZIP_WINDOW = 16 + MAX_WBITS
 };
+
+static const unsigned char gzip_magic[] = {0x1f, 0x8b};
 
 #define MAGIC(bytes, meaning) \
     { \
@@ -41,17 +45,70 @@ static void drop_raw(struct lines *lines, size_t size)
     memmove(lines->raw, lines->raw + size, lines->raw_size);
 }
 
+/* 1 when `stream` has input, and 0 at the end of the file. */
+static int fetch(struct lines *lines, struct error *err)
+{
+    if (lines->stream.avail_in)
+        return 1;
+    size_t size = 0;
+    while (size < sizeof lines->input && !lines->drained) {
+        ssize_t got = read(lines->fd, lines->input + size, sizeof lines->input - size);
+        if (got < 0 && errno != EINTR)
+            return error_errno(err, "cannot read it");
+        lines->drained = got == 0;
+        size += got > 0 ? (size_t)got : 0;
+    }
+    lines->stream.next_in = lines->input;
+    lines->stream.avail_in = (unsigned)size;
+    return size > 0;
+}
+
+static void copy_input(z_stream *stream)
+{
+    unsigned size = MIN(stream->avail_in, stream->avail_out);
+    stream->next_out = mempcpy(stream->next_out, stream->next_in, size);
+    stream->avail_out -= size;
+    stream->next_in += size;
+    stream->avail_in -= size;
+}
+
+/* Not gzread(), which drops in silence whatever follows the gzip data. Zeros there are padding. */
+static int unpack_input(struct lines *lines, struct error *err)
+{
+    z_stream *stream = &lines->stream;
+    if (!lines->in_member && *stream->next_in == 0) {
+        stream->next_in++;
+        stream->avail_in--;
+        return 0;
+    }
+    if (!lines->in_member && *stream->next_in != gzip_magic[0])
+        return error_set(err, EINVAL, "something else follows its gzip data; join such files with `zcat -f`");
+    if (!lines->in_member)
+        inflateReset(stream);
+    int code = inflate(stream, Z_NO_FLUSH);
+    lines->in_member = code == Z_OK;
+    return code == Z_OK || code == Z_STREAM_END
+               ? 0
+               : error_set(err, EINVAL, "its gzip data is damaged or cut short");
+}
+
 static int read_raw(struct lines *lines, struct error *err)
 {
-    int size =
-        gzread(lines->file, lines->raw + lines->raw_size, (unsigned)(sizeof lines->raw - lines->raw_size));
-    int code = Z_OK;
-    gzerror(lines->file, &code);
-    if (code == Z_ERRNO)
-        return error_errno(err, "cannot read it");
-    if (size < 0 || code != Z_OK)
-        return error_set(err, EINVAL, "its gzip data is damaged or cut short");
-    lines->raw_size += (size_t)size;
+    z_stream *stream = &lines->stream;
+    stream->next_out = (unsigned char *)lines->raw + lines->raw_size;
+    stream->avail_out = (unsigned)(sizeof lines->raw - lines->raw_size);
+    while (stream->avail_out) {
+        int status = fetch(lines, err);
+        if (status < 0)
+            return status;
+        if (status == 0 && !lines->in_member)
+            break;
+        if (!lines->gzipped)
+            copy_input(stream);
+        else if (unpack_input(lines, err) < 0)
+            return error_result(err);
+    }
+    lines->raw_size = sizeof lines->raw - stream->avail_out;
     return 0;
 }
 
@@ -59,11 +116,15 @@ int lines_open(struct lines *lines, const char *path, struct error *err)
 {
     memset(lines, 0, sizeof *lines);
     lines->text = xstrdup("");
-    autoclose int fd =
+    lines->fd =
         strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !(lines->file = gzdopen(fd, "rb")))
+    if (lines->fd < 0)
         return error_errno(err, "cannot open it");
-    take_fd(&fd);
+    if (fetch(lines, err) < 0)
+        return error_result(err);
+    lines->gzipped = memcmp(lines->input, gzip_magic, sizeof gzip_magic) == 0;
+    if (lines->gzipped && inflateInit2(&lines->stream, GZIP_WINDOW) != Z_OK)
+        return error_set(err, ENOMEM, "cannot start to unpack it");
     if (read_raw(lines, err) < 0)
         return error_result(err);
 
@@ -85,8 +146,9 @@ int lines_open(struct lines *lines, const char *path, struct error *err)
 
 void lines_close(struct lines *lines)
 {
-    if (lines->file)
-        gzclose(lines->file);
+    close_at(&lines->fd);
+    if (lines->gzipped)
+        inflateEnd(&lines->stream);
     if (lines->converts)
         iconv_close(lines->converter);
     free(lines->text);

@@ -10,7 +10,12 @@
 struct lines {
     size_t number; /* of the line that was last returned */
 
-    gzFile file;
+    int fd;
+    bool drained;
+    unsigned char input[1 << 15];
+    z_stream stream; /* from `input` to `raw`, also without gzip */
+    bool gzipped;
+    bool in_member; /* of those that gzip data is a series of */
     bool converts;
     iconv_t converter;
     char raw[1 << 15]; /* read, and not yet converted */

@@ -90,6 +90,11 @@ static bool is_wanted(struct reader *reader, const char *pool)
 {
     if (reader->columns.index[ROLE_POOL] == NO_COLUMN && !reader->trace->names_pools)
         return true;
+    if (!reader->trace->names_pools && reader->options->pool) { /* JSON rows so far had no such key */
+        struct trace *trace = reader->trace;
+        reader->other_pools_rows += trace->claims.count;
+        trace->claims.count = trace->durations.count = trace->lead_times.count = 0;
+    }
     reader->trace->names_pools = true;
     pool = pool ? pool : "";
     if (reader->pools.count < MOST_POOLS_NAMED && !strv_contains(&reader->pools, pool))

@@ -1,4 +1,5 @@
 /* CSV, TSV and bare times: finds the header and the delimiter, then reads the rows below. */
+#include <ctype.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -98,12 +99,19 @@ static int find_header(struct reader *reader, struct layout *layout, struct erro
                                                                         : status;
 }
 
+/* Such as "01/02/2024 10:00". It is a row with a fault, and no title. */
+static bool is_meant_as_time(const char *text)
+{
+    return isdigit((unsigned char)*text) && strchr(text, ':') && !text[strspn(text, "0123456789:/.+- TZ")];
+}
+
 static bool is_bare_time(const char *line, struct strv *cells)
 {
     split(line, delimiters[0], cells);
     struct number number;
     bool could_be_two = strchr(line, ',') && number_parse(line + strspn(line, " "), &number);
-    return cells->count == 1 && looks_like_time(cells->items[0]) && !could_be_two;
+    return cells->count == 1 && !could_be_two &&
+           (looks_like_time(cells->items[0]) || is_meant_as_time(cells->items[0]));
 }
 
 /* Without a header, a row is one time, or has its time in the column that --time-column counts to. */
@@ -165,7 +173,7 @@ static int skip_lines_above(struct reader *reader, const struct layout *layout, 
         if (cells.count == layout->width && looks_like_time(cells.items[time]))
             return error_set(err, EINVAL, "this row stands above the header, which is in line %zu",
                              above + 1);
-        titles += cells.count && !line_is_empty_or_comment(line);
+        titles += cells.count && !line_is_blank(line);
     }
     if (titles)
         log_info("%s: passed over %zu line%s above line %zu as a title", reader->trace->name, titles,

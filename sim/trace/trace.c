@@ -83,7 +83,7 @@ static int by_time_and_duration(const void *left, const void *right)
 static void sort_claims(struct trace *trace)
 {
     int64_t *times = trace->claims.items;
-    int64_t *durations = trace->durations.items;
+    int64_t *durations = trace->durations.count ? trace->durations.items : NULL;
     size_t count = trace->claims.count;
     size_t sorted = 1;
     while (sorted < count && (times[sorted - 1] < times[sorted] ||
