@@ -20,6 +20,7 @@
 static const char header[] = "time,pool,wait,duration,lead_time,outcome,warmcell_format\n";
 
 enum {
+    COLUMNS = 7,
     LONGEST_ROW = 256,
     LONGEST_BACKLOG = 16 << 20
 };
@@ -36,18 +37,44 @@ struct recorder {
     bool closing;
 };
 
-/* A crash or a full disk can leave half a row at the end. */
-static int drop_torn_row(int fd, off_t size, const char *path)
+/* Where the last line feed ends, or -1. */
+static off_t end_of_last_line(int fd, off_t size)
 {
-    char tail[LONGEST_ROW];
-    size_t length = (size_t)MIN(size, (off_t)sizeof tail);
-    if (pread(fd, tail, length, size - (off_t)length) != (ssize_t)length)
-        return -1;
-    const char *line_end = memrchr(tail, '\n', length);
-    off_t torn = line_end ? tail + length - (line_end + 1) : 0;
-    if (torn)
-        log_warning("record: removing half a row from the end of %s", path);
-    return torn ? ftruncate(fd, size - torn) : 0;
+    char block[4096];
+    while (size > 0) {
+        size_t length = (size_t)MIN(size, (off_t)sizeof block);
+        size -= (off_t)length;
+        if (pread(fd, block, length, size) != (ssize_t)length)
+            return -1;
+        const char *line_feed = memrchr(block, '\n', length);
+        if (line_feed)
+            return size + (line_feed + 1 - block);
+    }
+    return -1;
+}
+
+static bool is_whole_row(int fd, off_t from, off_t to)
+{
+    char row[LONGEST_ROW] = "";
+    if (to - from >= LONGEST_ROW || pread(fd, row, (size_t)(to - from), from) != to - from)
+        return false;
+    size_t commas = 0;
+    for (const char *at = row; *at; at++)
+        commas += *at == ',';
+    return commas == COLUMNS - 1 && strcmp(row + (to - from) - strlen("," FORMAT), "," FORMAT) == 0;
+}
+
+/* A crash or a full disk can leave half a row at the end, or a run of zeros. An editor can leave a whole row
+ * with no line feed. */
+static int mend_end(int fd, off_t size, const char *path)
+{
+    off_t end = end_of_last_line(fd, size);
+    if (end < 0 || end == size)
+        return end < 0 ? -1 : 0;
+    if (is_whole_row(fd, end, size))
+        return write_all(fd, "\n", 1);
+    log_warning("record: removing half a row from the end of %s", path);
+    return ftruncate(fd, end);
 }
 
 /* It is opened for each batch of rows, so a file that is rotated away is followed by a new one. */
@@ -66,7 +93,7 @@ static int open_recording(const char *path, struct error *err)
         return error_set(err, EINVAL,
                          "%s is not a recording of format " FORMAT "; move it, or name another file", path);
     int status = header[length] ? write_all(fd, header + length, strlen(header + length))
-                                : drop_torn_row(fd, info.st_size, path);
+                                : mend_end(fd, info.st_size, path);
     return status < 0 ? error_errno(err, "cannot write %s", path) : take_fd(&fd);
 }
 
@@ -129,7 +156,7 @@ static struct unit_text seconds_text(int64_t time)
     return result;
 }
 
-static void add_row(struct lease *lease, int64_t duration, const char *outcome)
+static void add_row(const struct lease *lease, int64_t duration, const char *outcome)
 {
     struct recorder *self = lease->manager->recorder;
     const struct claim_record *record = &lease->record;
@@ -140,7 +167,6 @@ static void add_row(struct lease *lease, int64_t duration, const char *outcome)
                                      clock_format_utc(utc).text, (int)(utc % MILLISECOND), record->pool,
                                      seconds_text(record->wait).text, seconds_text(duration).text,
                                      seconds_text(record->granted ? record->lead_time : -1).text, outcome);
-    lease->record.pool = NULL;
 
     pthread_mutex_lock(&self->lock);
     if (self->size + length > LONGEST_BACKLOG) {
@@ -178,11 +204,6 @@ void recorder_close(struct manager *manager)
     struct recorder *self = manager->recorder;
     if (!self)
         return;
-    struct lease *lease = NULL;
-    TAILQ_FOREACH (lease, &manager->in_force, link)
-        if (lease->record.pool)
-            add_row(lease, -1, "leased");
-
     pthread_mutex_lock(&self->lock);
     self->closing = true;
     pthread_cond_signal(&self->changed);
@@ -224,4 +245,5 @@ void record_end(struct lease *lease, int outcome)
     if (!record->granted)
         record->wait = now - record->arrived_at;
     add_row(lease, record->granted ? now - record->granted_at : 0, names[outcome]);
+    record->pool = NULL;
 }

@@ -23,7 +23,7 @@ struct claim_record {
 
 /* Does nothing for a config without `record`. Refuses a file that holds anything but a recording. */
 int recorder_open(struct manager *manager, struct error *err);
-/* Leases that are still in force get a row with no duration. */
+/* Waits until every row is written. Call it once all claims and leases have ended. */
 void recorder_close(struct manager *manager);
 
 /* None of these waits for the disk. */

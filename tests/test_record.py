@@ -59,6 +59,7 @@ def test_row_has_the_pool_the_wait_the_duration_and_the_lead_time(record, warmce
     assert (hit["pool"], hit["outcome"], float(hit["wait"])) == ("warm", "expired", 0)
     assert float(hit["duration"]) >= 0.3 and float(hit["lead_time"]) > 0
     assert (gave_up["outcome"], gave_up["lead_time"]) == ("timed-out", "") and float(gave_up["wait"]) >= 0.2
+    assert missed["outcome"] == "stopped" and float(missed["duration"]) >= 0.2
     assert missed["pool"] == "cold" and float(missed["wait"]) == pytest.approx(float(missed["lead_time"]))
     assert simulate(warmcell, manager.path, "recorded", "--pool", "cold")["claims"] == 2
 
@@ -75,6 +76,20 @@ def test_recording_goes_on_after_a_restart_half_a_row_and_a_rotation(record):
     manager.path.rename(manager.path.with_suffix(".1"))
     manager.claim().release()
     assert len(manager.rows(1)) == 1
+
+
+@pytest.mark.parametrize(("cut", "added"), [(1, b""), (0, b"\0" * 9000)], ids=["no last line feed", "zeros"])
+def test_recording_with_a_damaged_end_keeps_every_whole_row(record, warmcell, cut, added):
+    manager = record(f"min = 1; max = 1; {PROCESS}")
+    manager.claim().release()
+    assert manager.stop() == 0
+    whole = manager.path.read_bytes()
+    manager.path.write_bytes(whole[: len(whole) - cut] + added)
+    manager.start()
+    assert manager.path.read_bytes() == whole
+    manager.claim().release()
+    manager.rows(2)
+    assert simulate(warmcell, manager.path, "recorded")["claims"] == 2
 
 
 def test_recording_that_cannot_be_written_fails_no_claim_and_its_gap_is_told(record):
