@@ -116,6 +116,7 @@ struct warmcell_refusal {
     const char *rule;     /* the one that would allow it, or "" */
     uint64_t count;
     uint32_t port;
+    uint32_t reserved;
 };
 
 /* Shows `visit` each thing that the sandbox was refused. The refusal is valid during that call. */

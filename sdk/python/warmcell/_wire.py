@@ -39,6 +39,13 @@ _OPTIONS = [
     ("grpc.compression_enabled_algorithms_bitset", 1),
     ("grpc.max_receive_message_length", 8 << 20),
 ]
+# A sandbox that is killed closes no TCP connection, so a call must ask.
+_PINGS = [
+    ("grpc.keepalive_time_ms", 3000),
+    ("grpc.keepalive_timeout_ms", 60000),
+    ("grpc.http2.ping_timeout_ms", 60000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
 _ERRORS: dict[str, type[errors.Error]] = {
     "INVALID_ARGUMENT": errors.InvalidError,
     "FAILED_PRECONDITION": errors.InvalidError,
@@ -144,7 +151,8 @@ class Channel:
             target = "unix:" + urllib.parse.quote(os.fsencode(self.short_name(socket_path(target))))
         if tls:
             names = [("grpc.ssl_target_name_override", tls[0]), ("grpc.default_authority", tls[0])]
-            self._grpc = grpc.secure_channel(target, grpc.ssl_channel_credentials(*tls[1:]), _OPTIONS + names)
+            pings = _PINGS if service == "Guest" and not target.startswith("unix:") else []
+            self._grpc = grpc.secure_channel(target, grpc.ssl_channel_credentials(*tls[1:]), _OPTIONS + names + pings)
         else:
             self._grpc = grpc.insecure_channel(target, [*_OPTIONS, ("grpc.default_authority", "localhost")])
 
