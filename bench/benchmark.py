@@ -15,6 +15,8 @@ from served_pool import WARM, Manager, Sampler, sampler, serve
 
 CLAIMS_PER_ROUND = 25
 CLAIM_PERIOD_US = 200_000
+SLOW_CLAIMS_PER_ROUND = 5
+SLOW_CLAIM_PERIOD_US = 500_000  # for machines whose cores five starts a second would fill
 COLD_STARTS_PER_ROUND = 5
 COMMANDS_PER_ROUND = 50
 SCRIPTS_PER_ROUND = 25
@@ -25,6 +27,8 @@ Samples = dict[str, list[float]]
 LABELS = {
     "claim": "a claim, at 5 a second",
     "claim_to_output": "from the claim to the output of /bin/echo",
+    "slow_claim": "a claim, at 2 a second",
+    "slow_claim_to_output": "from that claim to the output",
     "cold_runsc": "a cold runsc start, to that output",
     "command": "/bin/echo through warmcell",
     "floor": "/bin/echo started inside the sandbox",
@@ -54,10 +58,14 @@ def measure_idle(manager: Manager, seconds: float) -> dict[str, float]:
 
 
 def measure_round(manager: Manager, warmcell: Sampler, runsc: BareRunsc, samples: Samples) -> None:
-    manager.wait_until_full()
-    times = warmcell.ask(f"claims {CLAIMS_PER_ROUND} {CLAIM_PERIOD_US}")
-    samples["claim"] += times[0::2]
-    samples["claim_to_output"] += times[1::2]
+    for name, count, period in (
+        ("claim", CLAIMS_PER_ROUND, CLAIM_PERIOD_US),
+        ("slow_claim", SLOW_CLAIMS_PER_ROUND, SLOW_CLAIM_PERIOD_US),
+    ):
+        manager.wait_until_full()
+        times = warmcell.ask(f"claims {count} {period}")
+        samples[name] += times[0::2]
+        samples[f"{name}_to_output"] += times[1::2]
 
     manager.wait_until_full()  # the peers get a quiet machine
     samples["cold_runsc"] += [runsc.cold_start() for _ in range(COLD_STARTS_PER_ROUND)]
@@ -81,6 +89,7 @@ def print_report(
     for name, label in LABELS.items():
         print(f"{label:<44}{times[name]['p50']:>8.2f}{times[name]['p99']:>8.2f}{times[name]['count']:>9}")
     print(f"\nclaim to output:   {ratios['cold_runsc_over_claim_to_output']:.1f} times faster than a cold start")
+    print(f"  at 2 a second:   {ratios['cold_runsc_over_slow_claim_to_output']:.1f} times faster")
     print(f"a command:         {ratios['runsc_exec_over_command']:.1f} times faster than runsc exec,", end=" ")
     print(f"and {ratios['command_over_floor']:.2f} times the floor")
     print(f"a script:          {ratios['script_floor_over_script']:.1f} times faster than starting bash inside")
@@ -116,7 +125,7 @@ def main() -> None:
         for key, values in samples.items()
     }
     pairs = [("cold_runsc", "claim_to_output"), ("runsc_exec", "command"), ("command", "floor")]
-    pairs.append(("script_floor", "script"))
+    pairs += [("script_floor", "script"), ("cold_runsc", "slow_claim_to_output")]
     ratios = {f"{slow}_over_{fast}": times[slow]["p50"] / times[fast]["p50"] for slow, fast in pairs}
     if options.json:
         print(

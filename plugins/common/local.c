@@ -21,7 +21,7 @@ enum {
 #define LONGEST_IDLE_START (500 * MILLISECOND)
 /* gVisor's threads spin for a while after work. Stopped meanwhile, they would spin on when a claim wakes
  * them. */
-#define TIME_TO_SETTLE (250 * MILLISECOND)
+#define TIME_TO_SETTLE (50 * MILLISECOND)
 
 struct allocator {
     struct site site;
