@@ -2,6 +2,7 @@
  * hand each to a server that is only for that user. A call's identity is then the server that it arrived on.
  */
 #include <grp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -83,6 +84,14 @@ static void connection_ready(uv_poll_t *poll, int status, int events)
     }
 }
 
+/* A child that a killed manager had just forked holds its socket a little longer. */
+static bool listener_has_died(int connection)
+{
+    struct ucred peer;
+    return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.pid > 0 && kill(peer.pid, 0) < 0 && errno == ESRCH;
+}
+
 static int remove_stale_socket(const char *path, struct error *err)
 {
     struct stat info;
@@ -91,7 +100,7 @@ static int remove_stale_socket(const char *path, struct error *err)
     if (!S_ISSOCK(info.st_mode))
         return error_set(err, EEXIST, "cannot listen on %s: something that is not a socket is there", path);
     autoclose int other = unix_connect(path, err);
-    if (other != -ECONNREFUSED)
+    if (other != -ECONNREFUSED && !listener_has_died(other))
         return error_set(err, EADDRINUSE,
                          "another manager listens on %s; stop it, or set another manager.listen", path);
     return unlink(path) < 0 ? error_errno(err, "cannot remove the old socket %s", path) : 0;
