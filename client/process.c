@@ -280,10 +280,13 @@ int warmcell_process_write(warmcell_process *process, const void *data, size_t l
 
 void warmcell_process_close_stdin(warmcell_process *process)
 {
+    PROTO(ExecRequest) request = PROTO_INIT(EXEC_REQUEST);
+    request.request_case = WARMCELL__V1__EXEC_REQUEST__REQUEST_CLOSE_STDIN;
+    request.close_stdin = true;
     if (process->attached)
         send_input(process, rpc_bytes(NULL), true, NULL);
     else
-        rpc_stream_send(process->stream, NULL, true);
+        rpc_stream_send(process->stream, &request, true);
 }
 
 int warmcell_signal(warmcell_sandbox *sandbox, uint64_t id, int signal, struct warmcell_error *error)

@@ -10,6 +10,8 @@ import pytest
 from support import wire
 from support.harness import wait_for
 
+pytestmark = pytest.mark.one_runtime_under_asan
+
 
 def test_each_script_is_a_process_of_its_own(sandbox):
     sandbox.sh("set -e; false; echo not reached", status=1)
@@ -77,15 +79,25 @@ def test_client_that_dies_takes_its_command_along(sandbox):
     wait_for(lambda: sandbox.count("sleep") == 0, "both to die")
 
 
+def test_input_that_breaks_off_is_no_end_of_file_but_a_closed_stream_is(sandbox):
+    with wire.channel_to(sandbox) as channel:
+        assert [event.exit.code for event in wire.start(channel, script=b"cat; exit 3", has_stdin=True)][-1] == 3
+        for _ in range(5):
+            command = wire.Interactive(channel, script=b"echo; read -r line; : >whole")
+            next(command.events)
+            command.events.cancel()
+    assert sandbox.sh("sleep 0.3; ls") == ""
+
+
 def test_slow_reader_holds_the_command_up(sandbox):
     def progress():
         return sandbox.sh("cat n; sleep 0.3")
 
-    with sandbox.start("for i in $(seq 100); do echo $i >n; head -c 1000000 /dev/zero; done") as client:
+    with sandbox.start("for i in $(seq 40); do echo $i >n; head -c 1000000 /dev/zero; done") as client:
         assert client.stdout.read(1) == b"\0"
         wait_for(lambda: progress() == progress(), "the command to stall")
         assert int(progress()) < 20
-        assert len(client.stdout.read()) == 100_000_000 - 1
+        assert len(client.stdout.read()) == 40_000_000 - 1
 
 
 def test_reader_that_leaves_ends_the_command(sandbox):

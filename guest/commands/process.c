@@ -319,9 +319,11 @@ void process_write(struct process *process, const void *data, size_t size)
     inlet_write(process->input, data, size);
 }
 
-/* A terminal has no end but Ctrl-D. */
+/* One that is being killed never sees the end. A terminal has no end but Ctrl-D. */
 void process_close_stdin(struct process *process)
 {
+    if (process->killing)
+        return;
     if (process->input && process->terminal >= 0)
         (void)!write(process->terminal, "\x04", 1);
     inlet_close(TAKE(process->input));

@@ -122,6 +122,7 @@ class Interactive:
         self.order = next(self.events).started.order
 
     def finish(self):
+        self.requests.put(message("ExecRequest", close_stdin=True))
         self.requests.put(None)
         return b"".join(event.stdout for event in self.events)
 

@@ -132,7 +132,11 @@ def run(
                 call = stack.enter_context(guest.call("Exec", start=command))
             else:
                 rest = (_wire.message("ExecRequest", stdin=chunk) for chunk in chunks(stdin, _STDIN_CHUNK, "stdin"))
-                requests = itertools.chain([_wire.message("ExecRequest", start=command)], rest)
+                first, last = (
+                    _wire.message("ExecRequest", start=command),
+                    _wire.message("ExecRequest", close_stdin=True),
+                )
+                requests = itertools.chain([first], rest, [last])
                 call = stack.enter_context(streamed(guest, "Exec", requests))
             call.next_one()
         if on_started:
