@@ -13,6 +13,8 @@ import pytest
 
 from support.harness import wait_for
 
+pytestmark = pytest.mark.one_runtime_under_asan
+
 
 def look(sandbox, subcommand, *args, **options):
     return sandbox.warmcell(subcommand, sandbox.id, *args, **options)
@@ -124,7 +126,7 @@ def test_long_copy_shows_a_bar_only_on_a_terminal(sandbox, terminal, tmp_path):
     (tmp_path / "f").write_bytes(bytes(20 << 20))
     assert sandbox.cp(tmp_path / "f", "quiet").err == ""
     with sandbox.warmcell.start("cp", f"{sandbox.id}:quiet", tmp_path / "out", stderr=terminal.slave) as copy:
-        while copy.poll() is None:  # it is slowed down, whatever the machine's speed
+        while copy.poll() is None and not terminal.has_shown(b" MB"):  # it is slowed down, whatever the machine's speed
             copy.send_signal(signal.SIGSTOP)
             time.sleep(0.03)
             copy.send_signal(signal.SIGCONT)

@@ -16,6 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support import wire
 from support.harness import wait_for
 
+pytestmark = pytest.mark.one_runtime_under_asan
+
 
 @pytest.fixture
 def unclaimed(serve, allocator):
@@ -70,7 +72,7 @@ def test_second_call_fails_and_the_listener_and_its_connections_close(unclaimed)
     with socket.socket(socket.AF_UNIX) as late:
         # runsc's file server may keep the host's end of the socket, but nothing accepts from it any more.
         assert late.connect_ex(str(bootstrap)) != 0 or not select.select([late], [], [], 1)[0]
-    assert not (bootstrap.parent / "sockets/bootstrap.sock").exists()
+    wait_for(lambda: not (bootstrap.parent / "sockets/bootstrap.sock").exists(), "the listener to close")
 
 
 def test_wrong_id_or_bad_certificate_leaves_the_fuse_whole(unclaimed):

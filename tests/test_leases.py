@@ -64,11 +64,15 @@ def test_key_has_one_live_sandbox(manager):
 
 @pytest.mark.plain_only
 def test_fifty_claims_at_once_get_fifty_sandboxes(serve, runtime):
+    def use_one(_):
+        sandbox = manager.claim("--wait", "100s")
+        assert sandbox.sh("echo *; : >mine") == "*\n"
+        sandbox.release()  # fifty idle ones would fill a small machine
+        return sandbox.id
+
     manager = serve(runtime)
     with ThreadPoolExecutor(50) as pool:
-        sandboxes = list(pool.map(lambda _: manager.claim("--wait", "100s"), range(50)))
-    assert len({sandbox.id for sandbox in sandboxes}) == 50
-    assert [sandbox.sh("ls; touch mine") for sandbox in sandboxes] == [""] * 50
+        assert len(set(pool.map(use_one, range(50)))) == 50
 
 
 def test_claim_sent_again_after_a_lost_reply_has_one_sandbox(manager):
