@@ -3,6 +3,7 @@
 import csv
 import os
 import shutil
+import tempfile
 from xml.etree import ElementTree
 
 import pytest
@@ -29,7 +30,10 @@ def browser():
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service(driver), options=options) as running:
+    with (
+        tempfile.TemporaryDirectory(prefix="browser-", ignore_cleanup_errors=True) as scratch,  # it leaves files
+        webdriver.Chrome(service=Service(driver, env=os.environ | {"TMPDIR": scratch}), options=options) as running,
+    ):
         running.set_window_size(1000, 800)
         yield running
 
