@@ -63,8 +63,7 @@ static int64_t echo(warmcell_sandbox *sandbox, bool as_script)
 static void measure_claims(warmcell_manager *manager, long count, int64_t period)
 {
     for (int64_t due = clock_now() + period; count-- > 0; due += period) {
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){due / SECOND, due % SECOND * 1000},
-                        NULL);
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, TIMESPEC(due), NULL);
         warmcell_sandbox *sandbox = NULL;
         check(warmcell_claim(manager, NULL, &sandbox, &error));
         int64_t claimed = clock_now();

@@ -51,8 +51,7 @@ static void *await_signal(void *argument)
     pthread_sigmask(SIG_UNBLOCK, &held.signals, NULL); /* a second one ends us at once */
     /* A claim that is being granted must be released. One that still waits is withdrawn by our exit. */
     int64_t until = clock_now() + 300 * MILLISECOND;
-    pthread_mutex_clocklock(&held.claiming, CLOCK_MONOTONIC,
-                            &(struct timespec){until / SECOND, until % SECOND * 1000});
+    pthread_mutex_clocklock(&held.claiming, CLOCK_MONOTONIC, TIMESPEC(until));
     session_end();
     _exit(128 + number);
 }

@@ -7,8 +7,7 @@ int warmcell_allow(warmcell_sandbox *sandbox, const char *const *rules, struct w
     request.id = sandbox->grant.id;
     request.lease_token = sandbox->grant.lease_token;
     request.allow = (char **)rules;
-    while (rules && rules[request.n_allow])
-        request.n_allow++;
+    request.n_allow = list_length(rules);
     return sandbox_call(sandbox, &RPC_ALLOW, &request, CONTROL_TIMEOUT, error);
 }
 

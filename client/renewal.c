@@ -65,8 +65,7 @@ static void *run(void *argument)
     while (!renewal->stopping) {
         if (clock_now() < renewal->due) {
             int64_t until = MIN(renewal->due, clock_now() + DAY);
-            pthread_cond_clockwait(&renewal->changed, &renewal->lock, CLOCK_MONOTONIC,
-                                   &(struct timespec){until / SECOND, until % SECOND * 1000});
+            pthread_cond_clockwait(&renewal->changed, &renewal->lock, CLOCK_MONOTONIC, TIMESPEC(until));
             continue;
         }
         renewal->due = NEVER;

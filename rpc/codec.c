@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "base/strv.h"
 #include "rpc/internal.h"
 
 static void wipe_and_free(void *pointer)
@@ -87,8 +88,7 @@ ProtobufCBinaryData rpc_bytes(const char *text)
 
 ProtobufCBinaryData *rpc_bytes_list(const char *const *texts, size_t *count)
 {
-    for (*count = 0; texts && texts[*count];)
-        ++*count;
+    *count = list_length(texts);
     ProtobufCBinaryData *list = xcalloc(*count, sizeof *list);
     for (size_t i = 0; i < *count; i++)
         list[i] = rpc_bytes(texts[i]);

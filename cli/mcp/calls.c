@@ -168,7 +168,6 @@ void calls_await(int64_t until)
 {
     pthread_mutex_lock(&shared.lock);
     while (shared.count && clock_now() < until)
-        pthread_cond_clockwait(&shared.changed, &shared.lock, CLOCK_MONOTONIC,
-                               &(struct timespec){until / SECOND, until % SECOND * 1000});
+        pthread_cond_clockwait(&shared.changed, &shared.lock, CLOCK_MONOTONIC, TIMESPEC(until));
     pthread_mutex_unlock(&shared.lock);
 }

@@ -55,7 +55,7 @@ static const struct warmcell_option schema[] = {
 
 static char *host_folder(const char *path, const char *folder, struct error *err)
 {
-    autofree char *joined = path[0] == '/' ? xstrdup(path) : path_join(folder, path);
+    autofree char *joined = path_from(folder, path);
     autofree char *real = path[0] ? realpath(joined, NULL) : NULL;
     struct stat info;
     if (real && stat(real, &info) == 0 && S_ISDIR(info.st_mode))

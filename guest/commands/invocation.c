@@ -34,9 +34,7 @@ static int read_argv(struct invocation *invocation, const PROTO(Command) * comma
 static void choose_directory(struct invocation *invocation, const char *cwd, const struct base *base,
                              const char *workdir)
 {
-    autofree char *named = cwd[0] == '/' ? xstrdup(cwd)
-                           : cwd[0]      ? path_join(workdir, cwd)
-                                         : xstrdup(base->directory);
+    autofree char *named = cwd[0] ? path_from(workdir, cwd) : xstrdup(base->directory);
     autofree char *tidy = path_tidy(named);
     autofree char *pwd = tidy && invocation->script ? xformat("PWD=%s", tidy) : NULL;
     if (pwd)

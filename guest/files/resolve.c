@@ -152,7 +152,7 @@ int resolve(const struct roots *roots, const char *path, int flags, struct locat
     struct walk walk = {.roots = roots, .at = location, .err = err};
     if (!path[0] || strlen(path) >= PATH_MAX)
         return fail(&walk, path[0] ? ENAMETOOLONG : ENOENT);
-    walk.rest = walk.path = path[0] == '/' ? xstrdup(path) : path_join(roots->paths->items[0], path);
+    walk.rest = walk.path = path_from(roots->paths->items[0], path);
 
     if (location->dir >= 0 && path_is_within(walk.path, location->folder) &&
         walk.path[strlen(location->folder)])

@@ -38,7 +38,7 @@ def _parts(guest: Guest, path: bytes, result: _wire.Message | None) -> Iterator[
 def _contents(path: bytes, responses: Iterable[_wire.Message]) -> Iterator[bytes]:
     for response in responses:
         if response.HasField("error"):
-            raise path_error(path, response.error.code or errno.EPROTO, response.error.message)
+            raise path_error(path, response.error.code, response.error.message)
         yield response.content
 
 

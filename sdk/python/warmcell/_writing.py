@@ -40,7 +40,7 @@ class Outcome:
 
     def fail(self, name: Any, code: int | None, reason: str | None = None) -> None:
         self.results.pop(name, None)
-        self.errors[name] = path_error(name, code or errno.EPROTO, reason)
+        self.errors[name] = path_error(name, code, reason)
 
     def note(self, name: Any, result: _wire.Message) -> None:
         if result.HasField("error"):

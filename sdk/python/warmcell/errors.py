@@ -71,7 +71,8 @@ _CLASSES: dict[type[OSError], type[FileError]] = {
 }
 
 
-def path_error(path: Any, code: int, reason: str | None = None) -> FileError:
+def path_error(path: Any, code: int | None, reason: str | None = None) -> FileError:
+    code = code or errno.EPROTO  # a guest may send an error with no code
     error = _CLASSES[type(OSError(code, ""))](code, reason or os.strerror(code), path)
     error.results = {}
     error.errors = {path: error}
@@ -80,7 +81,7 @@ def path_error(path: Any, code: int, reason: str | None = None) -> FileError:
 
 def raise_for_paths(errors: Mapping[Any, FileError], results: dict[Any, Any]) -> None:
     for first in errors.values():
-        error = path_error(first.filename, first.errno or 0, first.strerror)
+        error = path_error(first.filename, first.errno, first.strerror)
         error.results = results
         error.errors = dict(errors)
         raise error

@@ -143,7 +143,7 @@ class Files:
         """Of a symlink itself, unless `follow` is set."""
         info = self._guest.call("Stat", path=encode(path, "path"), follow=bool(follow)).result().info
         if info.HasField("error"):
-            raise path_error(path, info.error.code or errno.EPROTO, info.error.message)
+            raise path_error(path, info.error.code, info.error.message)
         info.path = encode(path, "path")
         return _entry(info)
 
@@ -194,9 +194,9 @@ class Files:
                     if not item.HasField("error"):
                         found.append(convert(item))
                     elif item.path == top:
-                        raise path_error(path, item.error.code or errno.EPROTO, item.error.message)
+                        raise path_error(path, item.error.code, item.error.message)
                     else:
                         name = decode(item.path)
-                        found.errors[name] = path_error(name, item.error.code or errno.EPROTO, item.error.message)
+                        found.errors[name] = path_error(name, item.error.code, item.error.message)
                 check_path_count(len(found) + len(found.errors))
         return found
