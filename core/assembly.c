@@ -29,6 +29,7 @@ static int open_allocator(struct assembly *assembly, const struct instance_setup
         .disk = (uint64_t)sandbox->disk,
         .cpus = sandbox->cpus,
         .rootfs = sandbox->rootfs,
+        .image = sandbox->image,
         .file_roots = strv_items(&sandbox->file_roots),
         .mount_sources = strv_items(&sandbox->mount_sources),
         .mount_targets = strv_items(&sandbox->mount_targets),

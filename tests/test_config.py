@@ -90,6 +90,8 @@ def test_numbers_reach_a_plugin_as_they_were_written(serve):
         (POOL % b"sandbox = { memory = 512; };", 2, "from 16M"),
         (POOL % b'sandbox = { rootfs = "/"; };', 2, 'use "host"'),
         (POOL % b'sandbox = { rootfs = "nowhere"; };', 2, "not a folder"),
+        (POOL % b'sandbox = { rootfs = "host"; image = "x"; };', 2, "either an image or a rootfs"),
+        (POOL % b'sandbox = { image = ""; };', 2, "must not be empty"),
         (POOL % b'sandbox = { workdir = "/a/../proc"; };', 2, "absolute path"),
         (POOL % b'sandbox = { mounts = [ "/usr:/a:ro" ]; };', 2, "always read-only"),
         (POOL % b'estimator = "fixed";', 2, "plugin = "),

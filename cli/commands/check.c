@@ -16,7 +16,8 @@ static json_t *bound(uint32_t value)
 
 static json_t *sandbox_json(const struct sandbox_config *sandbox)
 {
-    return json_pack("{so sI sf si sI so}", "rootfs", json_text(sandbox->rootfs), "memory_bytes",
+    return json_pack("{so so* sI sf si sI so}", "rootfs", json_text(sandbox->rootfs), "image",
+                     sandbox->image ? json_text(sandbox->image) : NULL, "memory_bytes",
                      (json_int_t)sandbox->memory, "cpus", sandbox->cpus, "pids", (int)sandbox->pids,
                      "disk_bytes", (json_int_t)sandbox->disk, "file_roots",
                      json_texts(strv_items(&sandbox->file_roots), sandbox->file_roots.count));

@@ -10,6 +10,7 @@
 
 static const struct warmcell_option schema[] = {
     {.name = "rootfs", .type = WARMCELL_OPTION_STRING, .default_value = "host"},
+    {.name = "image", .type = WARMCELL_OPTION_STRING},
     {.name = "memory",
      .type = WARMCELL_OPTION_SIZE,
      .default_value = "512M",
@@ -119,16 +120,37 @@ static int add_mount(struct sandbox_config *sandbox, const char *mount, const ch
     return 0;
 }
 
-/* On failure, `*setting` names the one at fault. */
-static int read_paths(struct sandbox_config *sandbox, const struct options *values, const char *folder,
-                      const char **setting, struct error *err)
+static int read_rootfs(struct sandbox_config *sandbox, const char *rootfs, const char *folder,
+                       struct error *err)
 {
-    const char *rootfs = options_get(values, *setting = "rootfs")->string;
     sandbox->rootfs = strcmp(rootfs, "host") == 0 ? xstrdup(rootfs) : host_folder(rootfs, folder, err);
     if (!sandbox->rootfs)
         return error_result(err);
     if (strcmp(sandbox->rootfs, "/") == 0)
         return error_set(err, EINVAL, "\"/\" would show all of the host's files; use \"host\"");
+    return 0;
+}
+
+/* Only the allocator knows what a name may look like. */
+static int read_image(struct sandbox_config *sandbox, const struct options *values, struct error *err)
+{
+    const char *image = options_get(values, "image")->string;
+    if (options_get(values, "rootfs")->given)
+        return error_set(err, EINVAL, "a sandbox has either an image or a rootfs; remove one of them");
+    if (!image[0])
+        return error_set(err, EINVAL, "it must not be empty");
+    sandbox->image = xstrdup(image);
+    return 0;
+}
+
+/* On failure, `*setting` names the one at fault. */
+static int read_paths(struct sandbox_config *sandbox, const struct options *values, const char *folder,
+                      const char **setting, struct error *err)
+{
+    if (options_get(values, *setting = "image")->given
+            ? read_image(sandbox, values, err) < 0
+            : read_rootfs(sandbox, options_get(values, *setting = "rootfs")->string, folder, err) < 0)
+        return error_result(err);
 
     for (const char *const *at = strv_items(&options_get(values, *setting = "env")->strings); *at; at++)
         if (add_variable(sandbox, *at, err) < 0)
@@ -155,8 +177,7 @@ static int read_paths(struct sandbox_config *sandbox, const struct options *valu
 int sandbox_config_read(struct sandbox_config *sandbox, const struct place *place,
                         const struct config_setting_t *group, const char *folder)
 {
-    const struct group_rules rules = {
-        .label = "sandbox has no setting", .schema = schema, .planned = (const char *const[]){"image", NULL}};
+    const struct group_rules rules = {.label = "sandbox has no setting", .schema = schema};
     autooptions struct options values = {0};
     if (group_read(place, group, &rules, &values) < 0)
         return error_result(place->err);
@@ -180,6 +201,7 @@ int sandbox_config_read(struct sandbox_config *sandbox, const struct place *plac
 void sandbox_config_clear(struct sandbox_config *sandbox)
 {
     free(sandbox->rootfs);
+    free(sandbox->image);
     strv_clear(&sandbox->file_roots);
     strv_clear(&sandbox->env);
     strv_clear(&sandbox->mount_sources);

@@ -8,7 +8,8 @@
 #define SANDBOX_HOME "/home/user"
 
 struct sandbox_config {
-    char *rootfs; /* "host", or an absolute path */
+    char *rootfs; /* "host", an absolute path, or NULL when there is an image */
+    char *image;  /* as it was written, or NULL */
     int64_t memory;
     int64_t disk;
     double cpus;
