@@ -80,6 +80,33 @@ static struct claim *attempt_of_request(struct engine *engine, const char *reque
     return found ? CONTAINER_OF(found, struct claim, request) : NULL;
 }
 
+unsigned engine_count_displaced(const struct pool *pool, const struct claim *claim)
+{
+    const struct claim *earlier = attempt_of_request(pool->engine, claim->request);
+    const struct claim *holder = holder_of_key(pool->engine, claim->key);
+    return (earlier && earlier->pool == pool) + (holder && holder != earlier && holder->pool == pool);
+}
+
+/* The pools of those that it replaces need no settling: each had a claim that waited beside no ready sandbox,
+ * or has a sandbox whose end will settle it. */
+static void enrol(struct pool *pool, struct claim *claim)
+{
+    struct engine *engine = pool->engine;
+    struct claim *earlier = attempt_of_request(engine, claim->request);
+    struct claim *holder = holder_of_key(engine, claim->key);
+    if (earlier)
+        claim_end(earlier, OUTCOME_REPLACED);
+    if (holder && holder != earlier)
+        claim_end(holder, OUTCOME_REPLACED);
+
+    claim->pool = pool;
+    claim->arrival = ++engine->arrivals;
+    if (claim->key)
+        tree_add(&engine->keys, &claim->key, by_text_pointer);
+    if (claim->request)
+        tree_add(&engine->requests, &claim->request, by_text_pointer);
+}
+
 enum outcome engine_claim(struct pool *pool, struct claim *claim, int64_t now)
 {
     struct engine *engine = pool->engine;
@@ -95,19 +122,7 @@ enum outcome engine_claim(struct pool *pool, struct claim *claim, int64_t now)
     if (pool->waiting >= MAX_WAITING_CLAIMS && !pool->limits.endless_queue)
         return OUTCOME_QUEUE_FULL;
 
-    /* Their pools need no settling: each had a claim that waited beside no ready sandbox, or has a sandbox
-     * whose end will settle it. */
-    if (earlier)
-        claim_end(earlier, OUTCOME_REPLACED);
-    if (holder && holder != earlier)
-        claim_end(holder, OUTCOME_REPLACED);
-
-    claim->pool = pool;
-    claim->arrival = ++engine->arrivals;
-    if (claim->key)
-        tree_add(&engine->keys, &claim->key, by_text_pointer);
-    if (claim->request)
-        tree_add(&engine->requests, &claim->request, by_text_pointer);
+    enrol(pool, claim);
     pool->total.claims++;
     pool->total.hits += pool->count[SANDBOX_READY] > 0;
     estimate_note_claim(pool);
@@ -131,6 +146,17 @@ void engine_bound(struct sandbox *sandbox, int64_t now)
         sandbox->pool->failures = 0;
     expire_at(sandbox->claim, time_after(engine->now, sandbox->claim->ttl));
     engine->actions->grant(sandbox->claim);
+}
+
+void engine_adopt(struct pool *pool, struct sandbox *sandbox, struct claim *lease, int64_t expires_at,
+                  int64_t now)
+{
+    EVENT(pool->engine, now);
+    enrol(pool, lease);
+    state_begin(pool, sandbox, SANDBOX_LEASED);
+    sandbox->claim = lease;
+    lease->sandbox = sandbox;
+    expire_at(lease, expires_at);
 }
 
 void engine_renew(struct claim *lease, int64_t ttl, bool never_shorten, int64_t now)

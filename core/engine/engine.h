@@ -115,6 +115,7 @@ struct pool {
     struct {
         bool running;
         bool failing;
+        bool outdated;                          /* the limits have changed since the observation */
         uint32_t woken_by;                      /* WARMCELL_WAKE_* that happened since the observation */
         struct samples claim_times, lead_times; /* since the observation */
         struct samples seen_claims, seen_leads, seen_ages; /* what the observation points to */
@@ -160,10 +161,19 @@ void engine_init(struct engine *engine, const struct engine_actions *actions, in
 void engine_clear(struct engine *engine);
 /* The pool takes claims at once, but starts nothing until it is opened. */
 void engine_add_pool(struct engine *engine, struct pool *pool, struct pool_limits limits);
+/* One that is shut, and has no sandbox and no claim. */
+void engine_remove_pool(struct pool *pool);
 
 /* Events. `now` never goes back. */
 
 void engine_open(struct pool *pool, int64_t now);
+/* Destroys the sandboxes that no claim has, and starts none until it is opened again. Claims wait. */
+void engine_shut(struct pool *pool, int64_t now);
+void engine_resize(struct pool *pool, struct pool_limits limits, int64_t now);
+/* Takes back a lease that an earlier manager granted. `sandbox` is zeroed. It gets no action `grant`, and
+ * replaces any lease with its key. */
+void engine_adopt(struct pool *pool, struct sandbox *sandbox, struct claim *lease, int64_t expires_at,
+                  int64_t now);
 /* Destroys what an earlier manager left behind. `sandbox` is zeroed. */
 void engine_orphan(struct pool *pool, struct sandbox *sandbox, int64_t now);
 void engine_problem(struct pool *pool, const char *message, int64_t now);
@@ -177,12 +187,16 @@ void engine_gone(struct sandbox *sandbox, int64_t now);
 
 /* A claim that is not OUTCOME_ACCEPTED has changed nothing, and gets no action. */
 enum outcome engine_claim(struct pool *pool, struct claim *claim, int64_t now);
+/* How many claims of this pool a new one would take the place of. */
+unsigned engine_count_displaced(const struct pool *pool, const struct claim *claim);
 /* Withdraws a claim or ends a lease. */
 void engine_end(struct claim *claim, enum outcome outcome, int64_t now);
 void engine_renew(struct claim *lease, int64_t ttl, bool never_shorten, int64_t now);
 
 /* What an estimator's decision must hold before the call. */
 struct warmcell_decision engine_blank_decision(const struct warmcell_observation *observation);
+/* Another estimator decides from now on. No answer of the one before may follow. */
+void engine_new_estimator(struct pool *pool, int64_t now);
 /* `failure` is NULL, or why there is no decision. */
 void engine_decided(struct pool *pool, const struct warmcell_decision *decision, const char *failure,
                     int64_t now);
@@ -193,5 +207,7 @@ void engine_tick(struct engine *engine, int64_t now);
 
 /* Ends every claim, destroys every sandbox, and accepts no more. */
 void engine_stop(struct engine *engine, int64_t now);
+/* The same, but leases go on. Those that are in force at engine_clear() get no action. */
+void engine_stop_but_for_leases(struct engine *engine, int64_t now);
 /* Sandboxes in any state but gone. */
 uint32_t pool_size(const struct pool *pool);

@@ -91,6 +91,7 @@ static void call(struct timer *timer)
     struct pool *pool = CONTAINER_OF(timer, struct pool, estimate.timer);
     observe(pool);
     pool->estimate.running = true;
+    pool->estimate.outdated = false;
     pool->estimate.woken_by = 0;
     timer_set(&pool->engine->timers, timer, pool->engine->now + PATIENCE, overdue);
     pool->engine->actions->estimate(pool, &pool->estimate.observation);
@@ -104,7 +105,18 @@ static void schedule(struct pool *pool, int64_t when)
 
 void estimate_start(struct pool *pool)
 {
-    schedule(pool, pool->engine->now);
+    pool->estimate.outdated = pool->estimate.running;
+    if (!pool->estimate.running)
+        schedule(pool, pool->engine->now);
+}
+
+void engine_new_estimator(struct pool *pool, int64_t now)
+{
+    EVENT(pool->engine, now);
+    pool->estimate.running = pool->estimate.failing = false;
+    pool->estimate.decision = (struct warmcell_decision){0};
+    timer_clear(&pool->engine->timers, &pool->estimate.timer);
+    estimate_start(pool);
 }
 
 static void wake(struct pool *pool, uint32_t event)
@@ -158,6 +170,7 @@ void engine_decided(struct pool *pool, const struct warmcell_decision *decision,
     struct engine *engine = pool->engine;
     EVENT(engine, now);
     pool->estimate.running = false;
+    timer_clear(&engine->timers, &pool->estimate.timer);
     if (!failure && (isnan(decision->target) || isnan(decision->discard_above)))
         failure = "its answer is not a number";
     if (failure) {
@@ -174,7 +187,7 @@ void engine_decided(struct pool *pool, const struct warmcell_decision *decision,
     pool->discard_above = clamp(floor(decision->discard_above), pool->target, limits->max);
     keep_decision(&pool->estimate.decision, decision);
 
-    bool woken = pool->estimate.woken_by & decision->wake_on;
+    bool woken = pool->estimate.outdated || (pool->estimate.woken_by & decision->wake_on);
     schedule(pool, woken ? engine->now : MAX(decision->next_call, engine->now + SHORTEST_PAUSE));
     pool_settle(pool);
 }

@@ -30,7 +30,7 @@ static inline int64_t time_after(int64_t time, int64_t delay)
 }
 
 /* state.c: the state operator. Nothing else changes a sandbox's state. */
-void state_begin(struct pool *pool, struct sandbox *sandbox);
+void state_begin(struct pool *pool, struct sandbox *sandbox, enum sandbox_state first);
 void state_move(struct sandbox *sandbox, enum sandbox_state next);
 
 /* pool.c */

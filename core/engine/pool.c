@@ -108,7 +108,7 @@ static void start(struct pool *pool)
 {
     struct engine *engine = pool->engine;
     struct sandbox *sandbox = engine->actions->create(pool);
-    state_begin(pool, sandbox);
+    state_begin(pool, sandbox, SANDBOX_PROVISIONING);
     pool->total.created++;
     timer_set(&engine->timers, &sandbox->timer, time_after(engine->now, pool->limits.start_timeout),
               sandbox_timed_out);
@@ -136,11 +136,32 @@ void engine_open(struct pool *pool, int64_t now)
     pool_settle(pool);
 }
 
+void engine_shut(struct pool *pool, int64_t now)
+{
+    EVENT(pool->engine, now);
+    pool->open = pool->starts_fail = false;
+    pool->failures = 0;
+    timer_clear(&pool->engine->timers, &pool->back_off);
+    for (int state = SANDBOX_PROVISIONING; state <= SANDBOX_READY; state++)
+        while (pool->count[state])
+            sandbox_destroy(TAILQ_FIRST(&pool->sandboxes[state]));
+}
+
+void engine_resize(struct pool *pool, struct pool_limits limits, int64_t now)
+{
+    EVENT(pool->engine, now);
+    pool->limits = limits;
+    pool->target = MAX(MIN(pool->target, MIN(limits.max, limits.capacity)), limits.min);
+    pool->discard_above = MAX(MIN(pool->discard_above, limits.max), pool->target);
+    estimate_start(pool);
+    pool_settle(pool);
+}
+
 void engine_orphan(struct pool *pool, struct sandbox *sandbox, int64_t now)
 {
     EVENT(pool->engine, now);
     sandbox->orphan = true;
-    state_begin(pool, sandbox);
+    state_begin(pool, sandbox, SANDBOX_PROVISIONING);
     sandbox_destroy(sandbox);
 }
 

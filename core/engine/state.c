@@ -21,11 +21,11 @@ static void enter(struct sandbox *sandbox, enum sandbox_state state)
     sandbox->pool->count[state]++;
 }
 
-void state_begin(struct pool *pool, struct sandbox *sandbox)
+void state_begin(struct pool *pool, struct sandbox *sandbox, enum sandbox_state first)
 {
     sandbox->pool = pool;
     sandbox->created_at = pool->engine->now;
-    enter(sandbox, SANDBOX_PROVISIONING);
+    enter(sandbox, first);
 }
 
 void state_move(struct sandbox *sandbox, enum sandbox_state next)

@@ -63,6 +63,7 @@ static void on_destroy(struct sandbox *sandbox)
 
 static void on_estimate(struct pool *pool, const struct warmcell_observation *observation)
 {
+    assert_false(pool->estimate.outdated);
     assert_int_equal(observation->start_age_count, pool->count[SANDBOX_PROVISIONING]);
 }
 

@@ -77,6 +77,24 @@ static void random_decision(void)
         decide(pool, answers[below(8)], answers[below(8)]);
 }
 
+/* What a reload does to a pool. */
+static void random_change(void)
+{
+    struct pool *pool = &world.pools[below(2)];
+    struct pool_limits limits = pool->limits;
+    uint32_t change = below(40);
+    limits.min = below(limits.capacity > 2 ? 3 : 2);
+    limits.max = limits.min + below(6);
+    if (!pool->open && change < 20)
+        engine_open(pool, world.now);
+    else if (change == 20)
+        engine_shut(pool, world.now);
+    else if (change == 21)
+        engine_new_estimator(pool, world.now);
+    else if (change > 35)
+        engine_resize(pool, limits, world.now);
+}
+
 static void pass_random_time(void)
 {
     pass_time(below(1500) * MILLISECOND);
@@ -100,7 +118,8 @@ TEST(test_invariants_hold_under_random_event_orders)
 {
     static void (*const events[])(void) = {random_claim,         random_sandbox_event, random_sandbox_event,
                                            random_sandbox_event, random_sandbox_event, random_sandbox_event,
-                                           random_client_event,  random_decision,      pass_random_time};
+                                           random_client_event,  random_decision,      pass_random_time,
+                                           random_change};
     size_t outcomes[OUTCOME_STOPPED + 1] = {0};
     for (unsigned short run = 0; run < 300; run++) {
         printf("seed %u\n", run);
