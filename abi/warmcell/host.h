@@ -47,13 +47,16 @@ struct warmcell_host {
     uint16_t abi_major;
     uint16_t abi_minor;
     const char *pool; /* the name of this instance's pool */
-    /* A folder for this pool's plugin of this kind, the same after a restart. While a config is reloaded, the
-     * old instance and the new one, perhaps of another plugin, share it and `owner`: touch only what you
-     * know. It exists from the first call after open(), and other users can pass through it but not list it.
-     * NULL for an estimator. */
+    /* A folder for this plugin of this pool, the same after a restart. It exists from the first call after
+     * open(), and other users can pass through it but not list it. It may hold what another plugin left:
+     * touch only what you know. NULL for an estimator. */
     const char *state_dir;
     /* Names this pool of this manager among all that share a machine or a cluster, the same after a restart:
-     * 16 hex digits. Label what you make with it. NULL for an estimator. */
+     * 16 hex digits. Label what you make with it. NULL for an estimator.
+     *
+     * A reload that changes how a pool makes sandboxes opens a new generation of its allocator and policy,
+     * beside the old one until that has no sandbox left. Each has its own `state_dir`, and their owners
+     * differ in the last two digits only. */
     const char *owner;
 
     /* [any thread] */

@@ -54,7 +54,7 @@ bool host_forwards_ipv6(void)
 static struct link trial_link(const struct veth *veth, bool is_outside)
 {
     struct link link = {.gateway = veth->plan.gateway};
-    snprintf(link.name, sizeof link.name, "%s%.8s", is_outside ? "wctrial" : LINK_PREFIX "-t",
+    snprintf(link.name, sizeof link.name, "%s%.8s", is_outside ? TRIAL_PREFIX : LINK_PREFIX "-t",
              veth->host->owner);
     return link;
 }

@@ -10,6 +10,7 @@
 
 /* Every warmcell's links and tables start with these. */
 #define LINK_PREFIX "wcell"
+#define TRIAL_PREFIX "wctrial" /* but for the outer link of the host check */
 #define TABLE_PREFIX "warmcell_"
 
 enum {
@@ -143,6 +144,10 @@ struct prefix subnet_twin(struct prefix four);
 /* Makes a namespace, joined to ours by the link, which is left down. Sets link->index. Returns the namespace.
  */
 int wire_make(struct link *link, struct error *err);
+/* Takes its address for as long as the link lasts. Fails when another generation of the pool has it. */
+int wire_reserve(const struct link *link, struct error *err);
+/* Whether any link has reserved the address. */
+bool wire_has(const struct address *address);
 int wire_raise(const struct link *link, struct error *err);
 int wire_lower(const struct link *link, struct error *err);
 /* One that is gone is no error. */

@@ -117,7 +117,8 @@ static unsigned free_slot(struct veth *veth)
     unsigned count = subnet_size(&veth->plan.subnet) - 3;
     for (unsigned i = 0; i < count; i++) {
         uint64_t slot = 2 + veth->slots_tried++ % count;
-        if (!tree_find(&veth->by_slot, &slot, by_number))
+        struct address address = subnet_address(&veth->plan.subnet, (unsigned)slot);
+        if (!tree_find(&veth->by_slot, &slot, by_number) && !wire_has(&address))
             return (unsigned)slot;
     }
     return 0;
@@ -153,7 +154,8 @@ static void make_link(void *argument)
 {
     struct member *member = argument;
     member->namespace = wire_make(&member->link, &member->err);
-    bool made = member->namespace >= 0 && guard(member, &member->err) == 0;
+    bool made = member->namespace >= 0 && wire_reserve(&member->link, &member->err) == 0 &&
+                guard(member, &member->err) == 0;
     member->result = made ? wire_raise(&member->link, &member->err) : error_result(&member->err);
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "base/tree.h"
+
 #include "plugins/common/report.h"
 #include "plugins/common/veth/internal.h"
 
@@ -35,7 +35,7 @@ static bool is_unowned(const void *context, const struct address *address)
         prefix_has(&subnet6, address) ? address_make(AF_INET, address->bytes + 12) : *address;
     if (!prefix_has(&veth->plan.subnet, &four) || address_equal(&four, &veth->plan.gateway))
         return false;
-    return !tree_find(&veth->by_slot, &(uint64_t){subnet_slot(&veth->plan.subnet, &four)}, by_number);
+    return !wire_has(&four);
 }
 
 /* One that cannot be taken back is a stray, so it loses its link. */

@@ -1,7 +1,9 @@
-/* A pool's addresses. An "unreachable" route, whose metric names the owner, marks its subnet as taken. */
+/* A pool's addresses. An "unreachable" route, whose metric names the owner, marks its subnet as taken. The
+ * generations of one pool may have the same subnet; wire.c keeps their addresses apart. */
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
 
+#include "base/text.h"
 #include "plugins/common/veth/internal.h"
 #include "plugins/common/veth/netlink.h"
 
@@ -11,6 +13,7 @@ enum {
     SHARED_LENGTH = 20,
     PRIVATE_LENGTH = 24,
     DUMP_TRIES = 10,
+    GENERATION_BITS = 8, /* the last of an owner, and of its mark */
 };
 
 /* RFC 2544's range for benchmarks, which few networks use. */
@@ -110,6 +113,12 @@ static int read_routes(struct routes *routes, struct error *err)
     return status < 0 ? error_errno(err, "cannot read the host's routes") : 0;
 }
 
+static bool may_share(const struct route *route, const struct prefix *subnet, uint32_t own)
+{
+    return route->mark == own || (route->mark >> GENERATION_BITS == own >> GENERATION_BITS &&
+                                  route->prefix.length == subnet->length);
+}
+
 /* `own` is our mark, or 0 to pass over every warmcell's. */
 static int check_free(const struct routes *routes, const struct prefix *subnet, uint32_t own,
                       struct error *err)
@@ -118,9 +127,15 @@ static int check_free(const struct routes *routes, const struct prefix *subnet, 
         const struct route *route = &routes->items[i];
         char device[IF_NAMESIZE] = "";
         if ((!prefix_contains(subnet, &route->prefix) && !prefix_contains(&route->prefix, subnet)) ||
-            (route->mark && (!own || route->mark == own)) ||
-            (if_indextoname(route->device, device) && strncmp(device, LINK_PREFIX, strlen(LINK_PREFIX)) == 0))
+            (route->mark && (!own || may_share(route, subnet, own))) ||
+            (if_indextoname(route->device, device) &&
+             (text_after(device, LINK_PREFIX) || text_after(device, TRIAL_PREFIX))))
             continue;
+        if (own && route->mark >> GENERATION_BITS == own >> GENERATION_BITS)
+            return error_set(err, EADDRINUSE,
+                             "the subnet %s overlaps %s, which sandboxes of this pool still have; keep that "
+                             "one, or change to a range that is apart from it",
+                             prefix_format(subnet).text, prefix_format(&route->prefix).text);
         return error_set(
             err, EADDRINUSE,
             "the subnet %s collides with %s %s%s%s; set the policy's `subnet` to a range that is free, "
@@ -140,7 +155,8 @@ int subnet_check(const struct prefix *subnet, struct error *err)
 
 static uint32_t mark_of(const struct veth *veth)
 {
-    return (uint32_t)(strtoull(veth->host->owner, NULL, 16) >> 34) | 1U << 30;
+    uint64_t owner = strtoull(veth->host->owner, NULL, 16);
+    return 1U << 30 | (uint32_t)(owner >> (34 + GENERATION_BITS) << GENERATION_BITS) | (uint8_t)owner;
 }
 
 static int set_mark(const struct prefix *subnet, uint32_t mark, bool present, struct error *err)

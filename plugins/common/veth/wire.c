@@ -121,6 +121,36 @@ static int make_pair(struct mnl_socket *host, const char *name, int namespace)
     return netlink_talk(host, message, NULL, NULL);
 }
 
+/* A link's second name. No two links can have one name, so none can have another's address. */
+static char *name_of_address(const struct address *address)
+{
+    const uint8_t *bytes = address->bytes;
+    return xformat("wc-%02x%02x%02x%02x", bytes[0], bytes[1], bytes[2], bytes[3]);
+}
+
+int wire_reserve(const struct link *link, struct error *err)
+{
+    autonetlink struct mnl_socket *host = netlink_open(NETLINK_ROUTE, 0, err);
+    if (!host)
+        return error_result(err);
+    struct request request;
+    autofree char *name = name_of_address(&link->address);
+    struct nlmsghdr *message = netlink_begin(&request, RTM_NEWLINKPROP, NLM_F_CREATE | NLM_F_EXCL,
+                                             &(struct ifinfomsg){0}, sizeof(struct ifinfomsg));
+    mnl_attr_put_strz(message, IFLA_IFNAME, link->name);
+    struct nlattr *names = mnl_attr_nest_start(message, IFLA_PROP_LIST);
+    mnl_attr_put_strz(message, IFLA_ALT_IFNAME, name);
+    mnl_attr_nest_end(message, names);
+    errno = -netlink_talk(host, message, NULL, NULL);
+    return errno ? error_errno(err, "cannot reserve the address %s", address_format(&link->address).text) : 0;
+}
+
+bool wire_has(const struct address *address)
+{
+    autofree char *name = name_of_address(address);
+    return if_nametoindex(name) != 0;
+}
+
 /* On a thread that is in the new namespace. Returns that. */
 static int furnish(struct mnl_socket *host, const struct link *link, struct error *err)
 {
@@ -130,6 +160,7 @@ static int furnish(struct mnl_socket *host, const struct link *link, struct erro
     errno = -make_pair(host, link->name, namespace);
     if (errno)
         return error_errno(err, "cannot make the veth pair %s", link->name);
+
     autonetlink struct mnl_socket *inner = netlink_open(NETLINK_ROUTE, 0, err);
     if (!inner || tune_ipv6(INNER_NAME, link->address6.family, err) < 0)
         return error_result(err);
