@@ -202,17 +202,39 @@ int cell_start(struct cell *cell, struct error *err)
     return cgroup_set_idle(&cell->site->cgroups, cell->id, false, err);
 }
 
+/* For a cell that an earlier manager started. A process that is gone stays -1. */
+static int open_recorded_processes(struct cell *cell, struct error *err)
+{
+    if (cell->runtime >= 0)
+        return 0;
+    autostrv struct strv names = {0};
+    errno = 0;
+    read_lines(cell, "processes", &names);
+    close_at(&cell->sandbox);
+    int *const pidfds[] = {&cell->runtime, &cell->sandbox};
+    for (size_t i = 0; i < MIN(names.count, ARRAY_SIZE(pidfds)) && errno != EMFILE && errno != ENFILE; i++)
+        *pidfds[i] = process_open(names.items[i]);
+    if (errno != EMFILE && errno != ENFILE)
+        return 0;
+    close_at(&cell->runtime);
+    return error_errno(err, "cannot look for its processes");
+}
+
+int cell_adopt(struct cell *cell, struct error *err)
+{
+    if (open_recorded_processes(cell, err) < 0)
+        return error_result(err);
+    if (cell->runtime >= 0 && cell->sandbox >= 0 && !wait_readable(cell->sandbox, 0))
+        return 0;
+    autofree char *cause = cell_cause_of_death(cell, &(bool){false});
+    return error_set(err, ESRCH, "%s", cause);
+}
+
 /* The sandbox is killed and the runtime is left to reap it, so that no orphan falls to the host's init. */
 static int end_processes(struct cell *cell, struct error *err)
 {
-    autostrv struct strv names = {0};
-    if (cell->runtime < 0)
-        read_lines(cell, "processes", &names);
-    if (names.count == 2) {
-        cell->runtime = process_open(names.items[0]);
-        close_at(&cell->sandbox);
-        cell->sandbox = process_open(names.items[1]);
-    }
+    if (open_recorded_processes(cell, err) < 0)
+        return error_result(err);
 
     child_signal(cell->sandbox, SIGKILL);
     for (int waited = 0; cell->runtime >= 0 && waited < ORDERLY_END_MS && !wait_readable(cell->runtime, 10);

@@ -45,6 +45,8 @@ void cell_clear(struct cell *cell);
 
 /* Returns when the guest listens. Whatever the result, cell_remove() cleans up. */
 int cell_start(struct cell *cell, struct error *err);
+/* Finds the processes of a cell that an earlier manager started. -ESRCH when it is dead. */
+int cell_adopt(struct cell *cell, struct error *err);
 /* Also for a cell that an earlier manager started, or that never existed. */
 int cell_remove(struct cell *cell, struct error *err);
 

@@ -65,6 +65,25 @@ static char *obstacle(const char *folder, bool unified, const char *controller)
     return NULL;
 }
 
+/* On v1, a service manager finds what to kill with us in a hierarchy that has none of our controllers. */
+static void find_exits(struct cgroups *cgroups)
+{
+    static const struct {
+        const char *at_top; /* the end of a line of /proc/self/cgroup */
+        const char *folder;
+        long magic;
+    } others[] = {
+        {":name=systemd:/\n", MOUNT_POINT "/systemd", CGROUP_SUPER_MAGIC},
+        {":freezer:/\n", MOUNT_POINT "/freezer", CGROUP_SUPER_MAGIC},
+        {"0::/\n", MOUNT_POINT "/unified", CGROUP2_SUPER_MAGIC},
+    };
+    autofree char *ours = read_file("/proc/self/cgroup", 1 << 16, NULL);
+    for (size_t i = 0; ours && i < ARRAY_SIZE(others); i++)
+        if (!strstr(ours, others[i].at_top) && is_mounted(others[i].folder, others[i].magic) &&
+            access(others[i].folder, W_OK) == 0)
+            strv_add(&cgroups->exits, others[i].folder);
+}
+
 void cgroups_probe(struct cgroups *cgroups, const char *parent)
 {
     *cgroups = (struct cgroups){.unified = is_mounted(MOUNT_POINT, CGROUP2_SUPER_MAGIC)};
@@ -79,6 +98,7 @@ void cgroups_probe(struct cgroups *cgroups, const char *parent)
         else if (!cgroups->reason)
             cgroups->reason = TAKE(reason);
     }
+    find_exits(cgroups);
 }
 
 void cgroups_clear(struct cgroups *cgroups)
@@ -86,6 +106,7 @@ void cgroups_clear(struct cgroups *cgroups)
     for (int i = 0; i < CONTROLLERS; i++)
         free(cgroups->parents[i]);
     free(cgroups->reason);
+    strv_clear(&cgroups->exits);
 }
 
 static char *folder_of(const struct cgroups *cgroups, enum controller controller, const char *id)
@@ -100,6 +121,8 @@ void cgroup_folders(const struct cgroups *cgroups, const char *id, struct strv *
         if (folder && !strv_contains(folders, folder))
             strv_add(folders, folder);
     }
+    for (size_t i = 0; i < cgroups->exits.count; i++)
+        strv_addf(folders, "%s/warmcell-%s", cgroups->exits.items[i], id);
 }
 
 struct setting { /* NOLINT(clang-analyzer-optin.performance.Padding): in reading order */
@@ -147,7 +170,8 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cg
         if (mkdir(folders.items[i], 0755) < 0)
             return error_errno(err, "cannot make the cgroup %s", folders.items[i]);
         /* On v1, moving one thread skips a lock that takes milliseconds. */
-        strv_addf(joins, "%s/%s", folders.items[i], cgroups->unified ? "cgroup.procs" : "tasks");
+        strv_addf(joins, "%s/%s", folders.items[i],
+                  is_mounted(folders.items[i], CGROUP2_SUPER_MAGIC) ? "cgroup.procs" : "tasks");
     }
 
     uint64_t quota = (uint64_t)(limits->cpus * CPU_PERIOD); /* both versions default to this period */

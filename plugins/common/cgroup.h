@@ -19,6 +19,7 @@ struct cgroups {
     bool unified;
     char *parents[CONTROLLERS]; /* NULL for a controller that cannot be used, */
     char *reason;               /* and why */
+    struct strv exits;          /* the tops of other hierarchies, in which a sandbox must leave our cgroup */
 };
 
 struct cgroup_limits {

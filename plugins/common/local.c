@@ -169,6 +169,13 @@ static void runtime_ended(void *argument, uint32_t events)
                cause);
 }
 
+static int watch_runtime(struct sandbox *sandbox)
+{
+    const struct warmcell_host *host = sandbox->cell.site->host;
+    sandbox->watch = host->watch(host, sandbox->cell.runtime, WARMCELL_READABLE, runtime_ended, sandbox);
+    return sandbox->watch ? 0 : error_set(&sandbox->err, EIO, "cannot watch the runtime");
+}
+
 static void start_cell(void *argument)
 {
     struct sandbox *sandbox = argument;
@@ -184,11 +191,8 @@ static void cell_started(void *argument)
     stop_watching(sandbox);
     close_at(&cell->cancel);
     layout_clear(&cell->layout);
-    if (sandbox->result == 0 && !sandbox->destroy) {
-        sandbox->watch = host->watch(host, cell->runtime, WARMCELL_READABLE, runtime_ended, sandbox);
-        if (!sandbox->watch)
-            sandbox->result = error_set(&sandbox->err, EIO, "cannot watch the runtime");
-    }
+    if (sandbox->result == 0 && !sandbox->destroy)
+        sandbox->result = watch_runtime(sandbox);
 
     autofree char *bootstrap = xformat("unix:%s", cell->bootstrap_socket);
     autofree char *data = xformat("unix:%s", cell->data_socket);
@@ -273,6 +277,23 @@ int32_t local_list(void *self, warmcell_op op)
     host->finished(
         host, op, 0, NULL,
         &(struct warmcell_sandbox_ids){.size = sizeof(struct warmcell_sandbox_ids), .ids = strv_items(&ids)});
+    return 0;
+}
+
+int32_t local_adopt(void *self, warmcell_op op, const char *id)
+{
+    if (!is_sandbox_id(id) || find(self, id))
+        return -EINVAL;
+    struct sandbox *sandbox = add(self, id);
+    const struct warmcell_host *host = sandbox->cell.site->host;
+    int result = cell_adopt(&sandbox->cell, &sandbox->err);
+    if (result == 0)
+        result = watch_runtime(sandbox);
+    autofree char *data = xformat("unix:%s", sandbox->cell.data_socket);
+    const struct warmcell_endpoints endpoints = {.size = sizeof endpoints, .data = data};
+    host->finished(host, op, result, sandbox->err.text, &endpoints);
+    if (result < 0)
+        forget(sandbox);
     return 0;
 }
 

@@ -50,9 +50,10 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
 int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec);
 int32_t local_destroy(void *self, warmcell_op op, const char *id);
 int32_t local_list(void *self, warmcell_op op);
+int32_t local_adopt(void *self, warmcell_op op, const char *id);
 void local_phase(void *self, const char *id, uint32_t phase);
 
 #define LOCAL_ALLOCATOR_CALLS(open_call) \
     .common = {.size = sizeof(struct warmcell_allocator), .open = (open_call), .close = local_close}, \
     .describe = local_describe, .create = local_create, .destroy = local_destroy, .list = local_list, \
-    .phase = local_phase
+    .adopt = local_adopt, .phase = local_phase
