@@ -164,7 +164,7 @@ static int wait_then_run(int argc, char **argv, char **env)
 }
 
 typedef int start_function(main_function *main, int argc, char **argv, void *a, void *b, void *c, void *d);
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
+/* NOLINTBEGIN(clang-diagnostic-reserved-identifier) */
 __attribute__((visibility("default"))) start_function __libc_start_main;
 
 int __libc_start_main(main_function *main, int argc, char **argv, void *a, void *b, void *c, void *d)
@@ -173,4 +173,4 @@ int __libc_start_main(main_function *main, int argc, char **argv, void *a, void 
     next_execve = dlsym(RTLD_NEXT, "execve");
     return ((start_function *)dlsym(RTLD_NEXT, "__libc_start_main"))(wait_then_run, argc, argv, a, b, c, d);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(clang-diagnostic-reserved-identifier) */
