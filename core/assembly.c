@@ -50,9 +50,6 @@ static int open_allocator(struct assembly *assembly, const struct instance_setup
 
     if (!assembly_isolation(assembly))
         return error_set(err, EPROTO, "it declares no isolation class that this warmcell knows");
-    if (assembly->info.flags & WARMCELL_ALLOCATOR_TCP)
-        return error_set(err, ENOTSUP,
-                         "it reaches guests over TCP, which this version of warmcell does not support");
     if (!assembly->config->policy.plugin && !(assembly->info.attachments & WARMCELL_ATTACHMENT_NONE))
         return error_set(err, EINVAL, "its sandboxes always have a network, so the pool needs a policy");
     assembly->attachment = WARMCELL_ATTACHMENT_NONE;

@@ -20,6 +20,10 @@ static int start(struct settings *settings, char **argv, struct error *err)
         return error_result(err);
     if (getuid() != 0)
         return error_set(err, EPERM, "the guest must start as user 0 of its sandbox");
+    identity_ignore_system_config();
+    struct secret secret = {0};
+    if (settings->secret_path && secret_read(&secret, settings->secret_path, err) < 0)
+        return error_result(err);
     if ((settings->staging_dir && root_build(settings, err) < 0) || privileges_reduce(err) < 0 ||
         (settings->no_lgetxattr && quirk_disable_lgetxattr(err) < 0))
         return error_result(err);
@@ -32,7 +36,10 @@ static int start(struct settings *settings, char **argv, struct error *err)
     if (server < 0)
         return error_errno(err, "cannot start the server");
     close(pair[server == 0 ? 0 : 1]);
-    return server == 0 ? server_run(settings, pair[1], err) : init_run(settings, pair[0], err);
+    if (server == 0)
+        return server_run(settings, &secret, pair[1], err);
+    secret_wipe(&secret); /* keepers are copies of this process */
+    return init_run(settings, pair[0], err);
 }
 
 int main(int argc, char **argv)

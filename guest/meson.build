@@ -30,6 +30,8 @@ executable(
   files(
     'fuse.c',
     'main.c',
+    'probe.c',
+    'secret.c',
     'server.c',
     'settings.c',
     'warm_up.c',

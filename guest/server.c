@@ -77,14 +77,28 @@ int bind_exclusively(int fd, const struct sockaddr *name, socklen_t length)
     return bind_as_asked(fd, name, length);
 }
 
-static int start_servers(struct guest *guest, struct rpc_loop *rpc, struct error *err)
+static char *on_port(uint64_t port)
 {
-    autofree char *bootstrap = xformat("unix:%s/bootstrap.sock", guest->settings->socket_dir);
-    autofree char *data = xformat("unix:%s/data.sock", guest->settings->socket_dir);
-    if (fuse_arm(&guest->fuse, guest->settings->id, bootstrap, &guest->loop, rpc, err) < 0)
-        return error_result(err);
+    return port ? xformat("[::]:%u", (unsigned)port) : NULL;
+}
 
-    autofree char *port = guest->settings->port ? xformat("[::]:%u", (unsigned)guest->settings->port) : NULL;
+static char *on_socket(const struct settings *settings, const char *name)
+{
+    return settings->socket_dir ? xformat("unix:%s/%s.sock", settings->socket_dir, name) : NULL;
+}
+
+static int start_servers(struct guest *guest, struct secret *secret, struct rpc_loop *rpc, struct error *err)
+{
+    const struct settings *settings = guest->settings;
+    autofree char *bootstrap =
+        settings->bootstrap_port ? on_port(settings->bootstrap_port) : on_socket(settings, "bootstrap");
+    if (fuse_arm(&guest->fuse, settings->id, bootstrap, settings->bootstrap_port ? secret : NULL,
+                 &guest->loop, rpc, err) < 0)
+        return error_result(err);
+    secret_wipe(secret);
+
+    autofree char *data = on_socket(settings, "data");
+    autofree char *port = on_port(settings->port);
     const struct rpc_server_setup setup = {.routes = routes,
                                            .context = guest,
                                            .largest_request = LARGEST_REQUEST,
@@ -95,12 +109,11 @@ static int start_servers(struct guest *guest, struct rpc_loop *rpc, struct error
     return rpc_server_start(rpc, &setup, err) ? 0 : error_result(err);
 }
 
-int server_run(const struct settings *settings, int init, struct error *err)
+int server_run(const struct settings *settings, struct secret *secret, int init, struct error *err)
 {
     static struct guest guest;
     static uv_poll_t rpc_events;
     tune_process();
-    identity_ignore_system_config();
 
     guest.settings = settings;
     guest.keepers.init = init;
@@ -116,7 +129,7 @@ int server_run(const struct settings *settings, int init, struct error *err)
     if (shell_open(&guest.shell, &guest.keepers, guest.null, settings->file_roots.items[0], err) < 0)
         return error_result(err);
     struct rpc_loop *rpc = rpc_loop_new(err);
-    if (!rpc || start_servers(&guest, rpc, err) < 0 || warm_up(&guest, err) < 0)
+    if (!rpc || start_servers(&guest, secret, rpc, err) < 0 || warm_up(&guest, err) < 0)
         return error_result(err);
     uv_poll_init(&guest.loop, &rpc_events, rpc_loop_fd(rpc));
     uv_poll_start(&rpc_events, UV_READABLE, dispatch);

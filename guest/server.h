@@ -2,7 +2,8 @@
  * failure. */
 #pragma once
 
+#include "guest/secret.h"
 #include "guest/settings.h"
 
-/* `init` is the socket on which it asks for keepers. */
-int server_run(const struct settings *settings, int init, struct error *err);
+/* `init` is the socket on which it asks for keepers. It wipes `secret` once it listens. */
+int server_run(const struct settings *settings, struct secret *secret, int init, struct error *err);

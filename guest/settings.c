@@ -50,6 +50,8 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         {"--id", .text = &settings->id},
         {"--socket-dir", .text = &settings->socket_dir},
         {"--port", .number = &settings->port},
+        {"--bootstrap-port", .number = &settings->bootstrap_port},
+        {"--secret", .text = &settings->secret_path},
         {"--resolver", .list = &settings->resolvers},
         {"--lifeline", .toggle = &settings->lifeline},
         {"--commands-die-first", .toggle = &settings->commands_die_first},
@@ -73,8 +75,14 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         argument += taken;
     }
 
-    if (!settings->id || !settings->socket_dir || !settings->file_roots.count || !settings->pids)
+    if (!settings->id || !settings->file_roots.count || !settings->pids)
         return error_set(err, EINVAL, "an allocator starts this program in a sandbox; try `warmcell run`");
+    if (!settings->socket_dir && !(settings->port && settings->bootstrap_port))
+        return error_set(err, EINVAL, "it needs --socket-dir, or --port and --bootstrap-port");
+    if (!settings->bootstrap_port != !settings->secret_path)
+        return error_set(err, EINVAL, "--bootstrap-port and --secret need each other");
+    if (settings->port > UINT16_MAX || settings->bootstrap_port > UINT16_MAX)
+        return error_set(err, EINVAL, "a port is at most %d", UINT16_MAX);
     if (settings->staging_dir && !settings->disk)
         return error_set(err, EINVAL, "--build-root needs --disk");
     /* They would clutter `ps`, and match the patterns that commands give to `pgrep -f`. */

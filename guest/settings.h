@@ -24,8 +24,10 @@ struct settings {
 
     /* From the allocator. */
     const char *id;
-    const char *socket_dir;
-    uint64_t port; /* where it serves over TCP too; 0 for nowhere */
+    const char *socket_dir;  /* may be NULL when there are both ports */
+    uint64_t port;           /* where it serves its client over TCP; 0 for nowhere */
+    uint64_t bootstrap_port; /* in place of the bootstrap socket; 0 for none */
+    const char *secret_path;
     struct strv resolvers;
     bool lifeline;
     bool commands_die_first;

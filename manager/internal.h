@@ -38,6 +38,8 @@ struct managed_pool {
     struct operation *opening;
     warmcell_handle retry;
     struct strv orphans;
+    LIST_HEAD(, canary) canaries;
+    bool canaries_halted;
     bool policy_started;
     bool swept;
     bool reconciled;
@@ -111,7 +113,9 @@ struct managed_sandbox {
     struct network *network;
     char *bootstrap_endpoint;
     char *data_endpoint;
-    struct rpc_channel *bootstrap;
+    int64_t started_at;
+    struct bootstrap *bootstrap;
+    struct canary *canary; /* for one that the engine does not know until it is to be destroyed */
     PROTO(InitializeTLSResponse) * fuse; /* from the guest's answer to the claim's reply */
     struct lease *lease;                 /* once granted */
 
@@ -125,6 +129,8 @@ static inline struct managed_sandbox *managed_sandbox(struct sandbox *sandbox)
     return CONTAINER_OF(sandbox, struct managed_sandbox, sandbox);
 }
 
+/* `canary` may be NULL. */
+struct managed_sandbox *sandbox_start(struct managed_pool *pool, struct canary *canary);
 struct sandbox *sandbox_provision(struct pool *pool);
 void sandbox_bind(struct sandbox *sandbox, struct claim *claim);
 /* Gives the policy the pool's `always` and `rules`. `*slot` holds the operation. */
@@ -133,6 +139,15 @@ void sandbox_apply(struct managed_sandbox *self, const struct rules *rules, stru
 void sandbox_tear_down(struct sandbox *sandbox);
 void sandbox_sweep(struct managed_pool *pool, const char *id);
 void sandbox_lost(void *pool, const char *id, uint32_t reason, const char *message);
+
+/* canary.c */
+bool canary_send(void *pool, const struct canary_order *order);
+/* What becomes of its sandbox. */
+void canary_ready(struct canary *canary);
+void canary_failed(struct canary *canary, const char *reason);
+void canary_gone(struct canary *canary);
+/* Destroys those under way, which then count in pool_size(), and refuses any more. */
+void canaries_halt(struct managed_pool *pool);
 
 /* claims.c */
 struct lease {

@@ -2,6 +2,8 @@ manager_library = static_library(
   'manager',
   files(
     'allow.c',
+    'bootstrap.c',
+    'canary.c',
     'claims.c',
     'denied.c',
     'estimator.c',

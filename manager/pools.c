@@ -24,7 +24,7 @@ int pool_prepare(struct managed_pool *pool, struct manager *manager, const struc
 {
     struct assembly *assembly = &pool->assembly;
     const struct instance_events events = {
-        .lost = sandbox_lost, .problem = plugin_had_problem, .context = pool};
+        .lost = sandbox_lost, .problem = plugin_had_problem, .canary = canary_send, .context = pool};
     pool->manager = manager;
     if (assembly_open(assembly, manager->config, config, &manager->loop, events, err) < 0)
         return error_set(err, ENOEXEC, "%s", err->text);
@@ -142,6 +142,7 @@ void pool_halt(struct managed_pool *pool)
     const struct warmcell_host *host = &pool->assembly.allocator->host;
     host->cancel(host, pool->retry);
     operation_abandon(&pool->opening);
+    canaries_halt(pool);
 }
 
 bool pool_is_quiet(const struct managed_pool *pool)

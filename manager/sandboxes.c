@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/tree.h"
-#include "base/unix_socket.h"
+#include "manager/bootstrap.h"
 #include "manager/internal.h"
 #include "manager/network.h"
 
@@ -34,10 +34,18 @@ static void tell_phase(const struct managed_sandbox *self, uint32_t phase)
         allocator_calls(self)->phase(self->pool->assembly.allocator->self, self->id, phase);
 }
 
+static void fail(struct managed_sandbox *self, const char *reason)
+{
+    if (self->canary)
+        canary_failed(self->canary, reason);
+    else
+        engine_failed(&self->sandbox, reason, now(self));
+}
+
 static bool failed(struct managed_sandbox *self, const struct error *failure)
 {
     if (failure)
-        engine_failed(&self->sandbox, failure->text, now(self));
+        fail(self, failure->text);
     return failure;
 }
 
@@ -49,15 +57,21 @@ static bool guest_failed(struct managed_sandbox *self, const struct rpc_status *
     return failed(self, status->code != RPC_OK ? &err : NULL);
 }
 
-static void pinged(void *context, void *response, const struct rpc_status *status)
+static void guest_answered(void *context)
 {
     struct managed_sandbox *self = context;
-    rpc_message_free(response);
-    if (guest_failed(self, status))
+    if (self->canary) {
+        canary_ready(self->canary);
         return;
+    }
     engine_ready(&self->sandbox, now(self));
     if (self->sandbox.state == SANDBOX_READY) /* else a claim has taken it already */
         tell_phase(self, WARMCELL_PHASE_READY);
+}
+
+static void guest_is_silent(void *context, const struct error *failure)
+{
+    failed(context, failure);
 }
 
 static int capture_endpoints(void *context, const void *result, struct error *err)
@@ -66,9 +80,10 @@ static int capture_endpoints(void *context, const void *result, struct error *er
     struct warmcell_endpoints endpoints = {0};
     if (result)
         abi_copy(&endpoints, sizeof endpoints, result);
-    if (!endpoints.bootstrap || !unix_target_path(endpoints.bootstrap) || text_is_empty(endpoints.data))
-        return error_set(err, EPROTO,
-                         "create gave no data endpoint, or no bootstrap endpoint on a unix socket");
+    if (!bootstrap_accepts(self->bootstrap, endpoints.bootstrap) || text_is_empty(endpoints.data))
+        return error_set(
+            err, EPROTO,
+            "create gave no data endpoint, or no bootstrap endpoint of the kind that it declared");
     self->bootstrap_endpoint = xstrdup(endpoints.bootstrap);
     self->data_endpoint = xstrdup(endpoints.data);
     return 0;
@@ -80,14 +95,11 @@ static void created(void *context, const struct error *failure)
     struct error err;
     if (failed(self, failure))
         return;
-    self->bootstrap =
-        rpc_channel_unix(unix_target_path(self->bootstrap_endpoint), 2 * MAX_CERTIFICATE_SIZE, &err);
-    if (failed(self, self->bootstrap ? NULL : &err))
-        return;
-    PROTO(PingRequest) request = PROTO_INIT(PING_REQUEST);
-    request.sandbox_id = self->id;
-    rpc_request_start(&self->request, self->pool->manager->rpc, self->bootstrap, &RPC_PING, &request, pinged,
-                      self);
+    /* Just before the start's own limit, which could not say why the guest is silent. */
+    int64_t limit = self->pool->pool.limits.start_timeout;
+    int64_t patience = limit == NEVER ? NEVER : limit - limit / 64 - (now(self) - self->started_at);
+    if (bootstrap_connect(self->bootstrap, self->bootstrap_endpoint, patience, &err) < 0)
+        failed(self, &err);
 }
 
 static void attached(void *context, const struct error *failure)
@@ -99,16 +111,19 @@ static void attached(void *context, const struct error *failure)
     if (failed(self, failure))
         return;
     struct instance *allocator = self->pool->assembly.allocator;
+    char *secret = bootstrap_take_secret(self->bootstrap);
     const struct warmcell_sandbox_spec spec = {
         .size = sizeof spec,
         .flags = (self->pool->manager->options->is_private ? WARMCELL_SANDBOX_DIES_WITH_MANAGER : 0) |
-                 (self->pool->pool.waiting ? WARMCELL_SANDBOX_AWAITED : 0),
+                 (self->pool->pool.waiting || self->canary ? WARMCELL_SANDBOX_AWAITED : 0),
         .id = self->id,
         .settings = &self->pool->assembly.settings,
         .network = self->network ? &self->network->view : &loopback,
+        .bootstrap_secret = secret,
     };
     warmcell_op op = operation_begin(&self->operation, allocator, "create", NEVER, &handler, self);
     operation_called(self->operation, allocator_calls(self)->create(allocator->self, op, &spec));
+    free_secret(secret);
 }
 
 static int capture_network(void *context, const void *result, struct error *err)
@@ -132,22 +147,43 @@ static struct managed_sandbox *sandbox_new(struct managed_pool *pool, const char
     return self;
 }
 
-struct sandbox *sandbox_provision(struct pool *pool)
+struct managed_sandbox *sandbox_start(struct managed_pool *pool, struct canary *canary)
 {
     static const struct operation_handler handler = {.capture = capture_network, .done = attached};
     char id[SANDBOX_ID_LENGTH + 1];
     random_hex(id, SANDBOX_ID_LENGTH);
-    struct managed_sandbox *self = sandbox_new(managed(pool), id);
+    struct managed_sandbox *self = sandbox_new(pool, id);
+    self->canary = canary;
+    self->started_at = now(self);
+    const struct bootstrap_setup setup = {.host = &pool->assembly.allocator->host,
+                                          .rpc = pool->manager->rpc,
+                                          .id = self->id,
+                                          .over_tcp = pool->assembly.info.flags & WARMCELL_ALLOCATOR_TCP,
+                                          .answered = guest_answered,
+                                          .failed = guest_is_silent,
+                                          .context = self};
+    struct error err;
+    self->bootstrap = bootstrap_new(&setup, &err);
+    if (!self->bootstrap) { /* by way of the loop, since the caller does not have the sandbox yet */
+        setup.host->lost(setup.host, id, WARMCELL_LOST_DIED, err.text);
+        return self;
+    }
+
     struct instance *policy = self->pool->assembly.policy;
     if (!policy) {
         attached(self, NULL);
-        return &self->sandbox;
+        return self;
     }
     const struct warmcell_attach_spec spec = {
         .size = sizeof spec, .attachment = self->pool->assembly.attachment, .id = id};
     warmcell_op op = operation_begin(&self->operation, policy, "attach", NEVER, &handler, self);
     operation_called(self->operation, policy->plugin->calls.policy.attach(policy->self, op, &spec));
-    return &self->sandbox;
+    return self;
+}
+
+struct sandbox *sandbox_provision(struct pool *pool)
+{
+    return &sandbox_start(managed(pool), NULL)->sandbox;
 }
 
 static void finish_binding(struct managed_sandbox *self)
@@ -156,7 +192,7 @@ static void finish_binding(struct managed_sandbox *self)
         return;
     engine_bound(&self->sandbox, now(self));
     tell_phase(self, WARMCELL_PHASE_LEASED);
-    rpc_channel_free(TAKE(self->bootstrap));
+    bootstrap_free(TAKE(self->bootstrap));
 }
 
 static void rules_applied(void *context, const struct error *failure)
@@ -171,6 +207,8 @@ static void fuse_blown(void *context, void *response, const struct rpc_status *s
     self->fuse = response;
     if (status->code == RPC_INVALID_ARGUMENT) /* no other sandbox would take this certificate either */
         claim_refuse(self->sandbox.claim, status);
+    else if (self->fuse && !bootstrap_vouches_for(self->bootstrap, self->fuse->sandbox_certificate))
+        fail(self, "another guest has answered in its place");
     else if (!guest_failed(self, status))
         finish_binding(self);
 }
@@ -195,8 +233,8 @@ void sandbox_bind(struct sandbox *sandbox, struct claim *claim)
     PROTO(InitializeTLSRequest) request = PROTO_INIT(INITIALIZE_TLSREQUEST);
     request.sandbox_id = self->id;
     request.client_certificate = (char *)lease_of(claim)->client_certificate;
-    rpc_request_start(&self->request, self->pool->manager->rpc, self->bootstrap, &RPC_INITIALIZE_TLS,
-                      &request, fuse_blown, self);
+    rpc_request_start(&self->request, self->pool->manager->rpc, bootstrap_use(self->bootstrap),
+                      &RPC_INITIALIZE_TLS, &request, fuse_blown, self);
 
     if (self->pool->assembly.policy)
         sandbox_apply(self, &lease_of(claim)->rules, &self->operation, &handler, self);
@@ -224,6 +262,8 @@ static void detached(void *context, const struct error *failure)
     engine_gone(&self->sandbox, now(self));
     if (self->lease)
         lease_sandbox_gone(self->lease);
+    if (self->canary)
+        canary_gone(self->canary);
     network_free(self->network);
     free(self->bootstrap_endpoint);
     free(self->data_endpoint);
@@ -258,7 +298,7 @@ void sandbox_tear_down(struct sandbox *sandbox)
     struct managed_sandbox *self = managed_sandbox(sandbox);
     operation_abandon(&self->operation);
     rpc_request_cancel(&self->request);
-    rpc_channel_free(TAKE(self->bootstrap));
+    bootstrap_free(TAKE(self->bootstrap));
     rpc_message_free(TAKE(self->fuse));
     destroy(self);
 }
@@ -277,5 +317,5 @@ void sandbox_lost(void *pool, const char *id, uint32_t reason, const char *messa
         return;
     if (self->sandbox.state == SANDBOX_LEASED)
         lease_note_loss(self->lease, reason, message);
-    engine_failed(&self->sandbox, message, now(self));
+    fail(self, message);
 }

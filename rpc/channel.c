@@ -10,9 +10,15 @@
 
 enum {
     LARGEST_FROM_GUEST = 8 << 20,
-    PING_PERIOD_MS = 3000,
-    PING_PATIENCE_MS = 60000,
 };
+
+struct keepalive {
+    int period_ms;
+    int patience_ms;
+};
+
+static const struct keepalive in_use = {3000, 60000};
+static const struct keepalive standing = {15000, 15000};
 
 static struct rpc_arguments client_arguments(int largest_response)
 {
@@ -60,20 +66,19 @@ struct rpc_channel *rpc_channel_unix(const char *path, int largest_response, str
 static int differs_from_pin(const char *name, const char *certificate, void *pin)
 {
     (void)name;
-    struct fingerprint seen;
-    return !certificate_fingerprint(certificate, &seen) || memcmp(&seen, pin, sizeof seen) != 0;
+    return !certificate_matches(certificate, pin);
 }
 
 static struct rpc_channel *secure_channel(const char *uri, const char *server_name, const char *root,
                                           const struct identity *identity,
                                           const grpc_ssl_verify_peer_options *verify,
-                                          struct rpc_arguments *arguments)
+                                          struct keepalive keepalive, struct rpc_arguments *arguments)
 {
     rpc_add_string(arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, server_name);
     rpc_add_string(arguments, GRPC_ARG_DEFAULT_AUTHORITY, server_name);
     if (!unix_target_path(uri)) { /* a sandbox that is killed closes no TCP connection, so a call must ask */
-        rpc_add_integer(arguments, GRPC_ARG_KEEPALIVE_TIME_MS, PING_PERIOD_MS);
-        rpc_add_integer(arguments, GRPC_ARG_KEEPALIVE_TIMEOUT_MS, PING_PATIENCE_MS);
+        rpc_add_integer(arguments, GRPC_ARG_KEEPALIVE_TIME_MS, keepalive.period_ms);
+        rpc_add_integer(arguments, GRPC_ARG_KEEPALIVE_TIMEOUT_MS, keepalive.patience_ms);
         rpc_add_integer(arguments, GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     }
     grpc_ssl_pem_key_cert_pair pair = {.private_key = identity->private_key,
@@ -87,8 +92,9 @@ static struct rpc_channel *secure_channel(const char *uri, const char *server_na
     return channel;
 }
 
-struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
-                                       const char *certificate, struct error *err)
+static struct rpc_channel *pinned_channel(const char *target, const struct identity *identity,
+                                          const char *certificate, int largest_response,
+                                          struct keepalive keepalive, struct error *err)
 {
     /* With no root at all, libgrpc would fall back to the system's. */
     autofree struct fingerprint *pin = xmalloc(sizeof *pin);
@@ -104,19 +110,37 @@ struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity
         return NULL;
     autofree char *uri = name ? unix_uri(name) : xstrdup(target);
 
-    struct rpc_arguments arguments = client_arguments(LARGEST_FROM_GUEST);
+    struct rpc_arguments arguments = client_arguments(largest_response);
     const grpc_ssl_verify_peer_options verify = {differs_from_pin, TAKE(pin), free};
     struct rpc_channel *channel =
-        secure_channel(uri, SANDBOX_SERVER_NAME, certificate, identity, &verify, &arguments);
+        secure_channel(uri, SANDBOX_SERVER_NAME, certificate, identity, &verify, keepalive, &arguments);
     channel->folder = take_fd(&folder);
     return channel;
+}
+
+struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
+                                       const char *certificate, struct error *err)
+{
+    return pinned_channel(target, identity, certificate, LARGEST_FROM_GUEST, in_use, err);
+}
+
+struct rpc_channel *rpc_channel_standing(const char *target, const struct identity *identity,
+                                         const char *certificate, int largest_response, struct error *err)
+{
+    autofree char *uri = xformat("dns:///%s", target);
+    return pinned_channel(uri, identity, certificate, largest_response, standing, err);
 }
 
 struct rpc_channel *rpc_channel_tls(const char *target, const struct tls_files *tls, int largest_response)
 {
     struct rpc_arguments arguments = client_arguments(largest_response);
     autofree char *uri = xformat("dns:///%s", target);
-    return secure_channel(uri, MANAGER_SERVER_NAME, tls->authority, &tls->identity, NULL, &arguments);
+    return secure_channel(uri, MANAGER_SERVER_NAME, tls->authority, &tls->identity, NULL, in_use, &arguments);
+}
+
+void rpc_channel_hurry(struct rpc_channel *channel)
+{
+    grpc_channel_reset_connect_backoff(channel->grpc);
 }
 
 void rpc_channel_free(struct rpc_channel *channel)

@@ -44,6 +44,12 @@ bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint)
     return usable;
 }
 
+bool certificate_matches(const char *pem, const struct fingerprint *pin)
+{
+    struct fingerprint seen;
+    return certificate_fingerprint(pem, &seen) && memcmp(&seen, pin, sizeof seen) == 0;
+}
+
 static int accept_any(int verified, X509_STORE_CTX *store)
 {
     (void)verified, (void)store;

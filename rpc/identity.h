@@ -34,6 +34,7 @@ struct fingerprint {
 
 /* Of the first certificate in `pem`. False when there is none, or its key is not P-256. */
 bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint);
+bool certificate_matches(const char *pem, const struct fingerprint *pin);
 
 /* Takes the same time wherever they differ. */
 bool secrets_equal(const char *left, const char *right);

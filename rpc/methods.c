@@ -17,6 +17,8 @@ const struct rpc_method RPC_STATUS = METHOD(Manager, Status, status_, false);
 
 const struct rpc_method RPC_PING = METHOD(Bootstrap, Ping, ping_, false);
 const struct rpc_method RPC_INITIALIZE_TLS = METHOD(Bootstrap, InitializeTLS, initialize_tls, true);
+const struct rpc_method RPC_WATCH = METHOD(Bootstrap, Watch, watch_, false);
+const struct rpc_method RPC_PROBE = METHOD(Bootstrap, Probe, probe_, false);
 
 const struct rpc_method RPC_EXEC = METHOD(Guest, Exec, exec_, false);
 const struct rpc_method RPC_SET_ENVIRONMENT = METHOD(Guest, SetEnvironment, set_environment_, false);

@@ -19,7 +19,7 @@ struct rpc_method {
 
 extern const struct rpc_method RPC_CLAIM, RPC_RENEW, RPC_RELEASE, RPC_GET_LEASE, RPC_LIST, RPC_STATUS;
 extern const struct rpc_method RPC_ALLOW, RPC_DENIED;
-extern const struct rpc_method RPC_PING, RPC_INITIALIZE_TLS;
+extern const struct rpc_method RPC_PING, RPC_INITIALIZE_TLS, RPC_WATCH, RPC_PROBE;
 extern const struct rpc_method RPC_EXEC, RPC_START, RPC_ATTACH, RPC_SEND_INPUT, RPC_SIGNAL, RPC_RESIZE,
     RPC_SET_ENVIRONMENT;
 extern const struct rpc_method RPC_WRITE_FILES, RPC_WRITE_FILE, RPC_GET_READ_FILES_PLAN, RPC_READ_FILES,

@@ -27,6 +27,7 @@ test_plugins = {
   'no-decide': ['estimator.c', '-DNO_DECIDE'],
   'faulty': ['allocator.c'],
   'witness': ['policy.c'],
+  'over-tcp': ['over_tcp.c'],
 }
 foreach name, parts : test_plugins
   shared_module(

@@ -109,9 +109,9 @@ struct warmcell_allocator {
                         struct warmcell_allocator_info *info, struct warmcell_message *failure);
 
     /* [loop thread] Required. Starts one sandbox and returns at once. The operation finishes, with a struct
-     * warmcell_endpoints, when the guest listens; from then on, report its death with host->lost(). A
-     * negative result here and below ends the operation in place of host->finished(). destroy() always
-     * follows. */
+     * warmcell_endpoints, when the guest listens, or over TCP once its address is known; from then on, report
+     * its death with host->lost(). A negative result here and below ends the operation in place of
+     * host->finished(). destroy() always follows. */
     int32_t (*create)(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec);
 
     /* [loop thread] Required. Finishes, with no result, when nothing of the sandbox is left. It may come

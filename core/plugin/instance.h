@@ -5,11 +5,22 @@
 
 #include "base/mailbox.h"
 #include "core/config/config.h"
+#include "rules/address.h"
 
-/* The driver's ears. They are called from the loop, never from inside the plugin. */
+/* A policy's call of host->canary(). */
+struct canary_order {
+    struct address address;
+    uint16_t port;
+    void (*callback)(void *argument, int32_t outcome, const char *message);
+    void *argument;
+};
+
+/* The driver's ears. The first two are called from the loop, never from inside the plugin. */
 struct instance_events {
     void (*lost)(void *context, const char *id, uint32_t reason, const char *message);
     void (*problem)(void *context, const char *message);
+    /* This one runs inside the plugin's call. False when it takes no order now. May be NULL. */
+    bool (*canary)(void *context, const struct canary_order *order);
     void *context;
 };
 

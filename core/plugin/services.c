@@ -184,6 +184,35 @@ static void host_problem(const struct warmcell_host *host, const char *message)
     host_lost(host, NULL, 0, message);
 }
 
+struct refusal {
+    struct letter letter;
+    struct instance *instance;
+    struct canary_order order;
+    bool malformed;
+};
+
+static void refusal_deliver(struct letter *letter)
+{
+    autofree struct refusal *refusal = CONTAINER_OF(letter, struct refusal, letter);
+    if (!refusal->instance->closing)
+        refusal->order.callback(refusal->order.argument, refusal->malformed ? -EINVAL : -ECANCELED,
+                                refusal->malformed ? "a canary needs a numeric address, and a port"
+                                                   : "no canary can start, since the pool is not running");
+}
+
+static void host_canary(const struct warmcell_host *host, const char *address, uint32_t port,
+                        void (*callback)(void *, int32_t, const char *), void *argument)
+{
+    struct instance *instance = instance_of(host);
+    struct canary_order order = {.port = (uint16_t)port, .callback = callback, .argument = argument};
+    bool malformed = !address || !address_parse(address, &order.address) || !port || port > UINT16_MAX;
+    if (!malformed && instance->events.canary && instance->events.canary(instance->events.context, &order))
+        return;
+    struct refusal *refusal = xmalloc(sizeof *refusal);
+    *refusal = (struct refusal){{.deliver = refusal_deliver}, instance, order, malformed};
+    mailbox_post(&instance->mailbox, &refusal->letter);
+}
+
 static void mail_arrived(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
@@ -207,6 +236,8 @@ int services_start(struct instance *instance, struct error *err)
     host->finished = operation_finished;
     host->lost = host_lost;
     host->problem = host_problem;
+    if (instance->plugin->descriptor.kind == WARMCELL_KIND_POLICY)
+        host->canary = host_canary;
     return 0;
 }
 

@@ -44,7 +44,8 @@ static void make_plan(struct plan *plan)
     struct piece *pieces =
         xcalloc(settings->bind_sources.count + settings->file_roots.count + 2, sizeof *pieces);
     size_t count = 0;
-    pieces[count++] = (struct piece){.target = SOCKETS, .source = settings->socket_dir};
+    if (settings->socket_dir)
+        pieces[count++] = (struct piece){.target = SOCKETS, .source = settings->socket_dir};
     pieces[count++] = (struct piece){.target = "/dev/shm"};
     for (size_t i = 0; i < settings->bind_sources.count; i++)
         pieces[count++] = (struct piece){.target = settings->bind_targets.items[i],
@@ -226,6 +227,7 @@ int root_build(struct settings *settings, struct error *err)
     make_plan(&plan);
     int result = build(&plan, err);
     free(plan.pieces);
-    settings->socket_dir = SOCKETS;
+    if (settings->socket_dir)
+        settings->socket_dir = SOCKETS;
     return result;
 }

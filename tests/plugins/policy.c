@@ -1,4 +1,5 @@
-/* A policy that guards nothing. It logs each call, and fails the first of one kind on request. */
+/* A policy that guards nothing. It logs each call. On request it fails the first of one kind, or sends
+ * canaries. */
 #include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -9,6 +10,9 @@
 struct witness {
     const struct warmcell_host *host;
     int64_t matching_calls;
+    warmcell_op reconcile;
+    unsigned canaries; /* that are out */
+    bool all_held;
 };
 
 static int32_t witness_open(const struct warmcell_host *host, void **self, struct warmcell_message *failure)
@@ -45,9 +49,28 @@ static int32_t answer(struct witness *witness, warmcell_op op, const char *call,
     return 0;
 }
 
+static void canary_returned(void *argument, int32_t outcome, const char *message)
+{
+    struct witness *witness = argument;
+    const struct warmcell_host *host = witness->host;
+    char line[512];
+    snprintf(line, sizeof line, "canary %d: %s", outcome, message);
+    host->log(host, WARMCELL_LOG_INFO, line);
+    witness->all_held &= outcome == 1;
+    if (--witness->canaries == 0)
+        host->finished(host, witness->reconcile, witness->all_held ? 0 : -EPERM, "a canary was not held",
+                       NULL);
+}
+
 static int32_t witness_reconcile(void *self, warmcell_op op, const char *const *keep)
 {
-    return answer(self, op, "reconcile", keep[0] ? keep[0] : "-", NULL);
+    struct witness *witness = self;
+    const struct warmcell_host *host = witness->host;
+    witness->reconcile = op;
+    witness->all_held = true;
+    for (const char *const *at = host->option_strings(host, "canaries"); *at; at++, witness->canaries++)
+        host->canary(host, *at, (uint32_t)host->option_integer(host, "canary_port"), canary_returned, self);
+    return witness->canaries ? 0 : answer(self, op, "reconcile", keep[0] ? keep[0] : "-", NULL);
 }
 
 static int32_t witness_attach(void *self, warmcell_op op, const struct warmcell_attach_spec *spec)
@@ -72,6 +95,8 @@ static const struct warmcell_option options[] = {
     {.name = "fail_first", .type = WARMCELL_OPTION_STRING, .default_value = ""},
     {.name = "spare", .type = WARMCELL_OPTION_INTEGER, .help = "calls of that kind that succeed before it"},
     {.name = "pods", .type = WARMCELL_OPTION_BOOL},
+    {.name = "canaries", .type = WARMCELL_OPTION_STRINGS, .help = "addresses that must be out of reach"},
+    {.name = "canary_port", .type = WARMCELL_OPTION_INTEGER},
     {0},
 };
 
