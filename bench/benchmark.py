@@ -1,142 +1,110 @@
-"""Measures claims and commands under gVisor, beside a cold `runsc` start and `runsc exec`."""
+"""Measures warmcell under gVisor, with all its features on, beside its peers and floors.
+
+It runs in a network namespace of its own. docs/performance.md describes the method."""
 
 import argparse
+import itertools
 import json
-import math
 import os
+import re
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 
-from bare_runsc import BareRunsc
-from served_pool import WARM, Manager, Sampler, sampler, serve
+from network_host import BUILD, enter_own_namespaces, other_host, run
+from suite import chart, files, latency, load
+from suite.figures import Figure, summarize
+from suite.stage import SIZES, Size, Stage
+from suite.targets import Verdict, judge
 
-CLAIMS_PER_ROUND = 25
-CLAIM_PERIOD_US = 200_000
-SLOW_CLAIMS_PER_ROUND = 5
-SLOW_CLAIM_PERIOD_US = 500_000  # for machines whose cores five starts a second would fill
-COLD_STARTS_PER_ROUND = 5
-COMMANDS_PER_ROUND = 50
-SCRIPTS_PER_ROUND = 25
-SCRIPT_PAUSE = 0.05
-PAUSE = 0.02  # before each command: an agent's do not come back to back, and caches and cores cool down
-
-Samples = dict[str, list[float]]
-LABELS = {
-    "claim": "a claim, at 5 a second",
-    "claim_to_output": "from the claim to the output of /bin/echo",
-    "slow_claim": "a claim, at 2 a second",
-    "slow_claim_to_output": "from that claim to the output",
-    "cold_runsc": "a cold runsc start, to that output",
-    "command": "/bin/echo through warmcell",
-    "floor": "/bin/echo started inside the sandbox",
-    "runsc_exec": "/bin/echo through runsc exec",
-    "overhead": "a command, less the floor beside it",
-    "script": "the script `echo hi` through warmcell",
-    "script_floor": "bash -c 'echo hi' started inside",
-}
+Row = Callable[[Stage], None]
+EACH_ROUND: list[Row] = [
+    latency.claims,
+    latency.busy_claims,
+    latency.argv,
+    latency.script,
+    files.files,
+    load.churn,
+    load.starts,
+]
+ONCE: list[Row] = [files.more_files, load.idle, load.leases]
 
 
-def percentile(values: list[float], share: float) -> float:
-    """By nearest rank, so that it is a time that was seen."""
-    return sorted(values)[math.ceil(share * len(values)) - 1]
+def measure(size: Size, platform: str, only: list[str] | None) -> Stage:
+    with ExitStack() as stack:
+        stack.enter_context(other_host())
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warmcell-bench-")))
+        stage = Stage(stack, folder, size, platform)
+        rows = [row for row in EACH_ROUND * size.rounds + ONCE if not only or row.__name__ in only]
+        begun = time.monotonic()
+        for number, row in enumerate(rows, 1):
+            print(f"{time.monotonic() - begun:4.0f} s  {number}/{len(rows)}  {row.__name__}", file=sys.stderr)
+            row(stage)
+    return stage
 
 
-def measure_idle(manager: Manager, seconds: float) -> dict[str, float]:
-    time.sleep(2)
-    own, total = manager.wakeups()
-    time.sleep(seconds)
-    own_after, total_after = manager.wakeups()
+def describe_machine(platform: str) -> dict[str, str | int]:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return {
-        "seconds": seconds,
-        "own_wakeups": own_after - own,
-        "all_wakeups": total_after - total,
-        "resident_mb": manager.resident_megabytes(),
+        "cores": len(os.sched_getaffinity(0)),
+        "cpu": model[1] if model else os.uname().machine,
+        "kernel": os.uname().release,
+        "runsc": run("runsc", "--version").split()[2],
+        "platform": platform,
     }
 
 
-def measure_round(manager: Manager, warmcell: Sampler, runsc: BareRunsc, samples: Samples) -> None:
-    for name, count, period in (
-        ("claim", CLAIMS_PER_ROUND, CLAIM_PERIOD_US),
-        ("slow_claim", SLOW_CLAIMS_PER_ROUND, SLOW_CLAIM_PERIOD_US),
-    ):
-        manager.wait_until_full()
-        times = warmcell.ask(f"claims {count} {period}")
-        samples[name] += times[0::2]
-        samples[f"{name}_to_output"] += times[1::2]
-
-    manager.wait_until_full()  # the peers get a quiet machine
-    samples["cold_runsc"] += [runsc.cold_start() for _ in range(COLD_STARTS_PER_ROUND)]
-    for _ in range(COMMANDS_PER_ROUND):
-        for name in ("command", "floor"):
-            time.sleep(PAUSE)
-            samples[name] += warmcell.ask(name)
-        time.sleep(PAUSE)
-        samples["runsc_exec"].append(runsc.exec())
-        samples["overhead"].append(samples["command"][-1] - samples["floor"][-1])
-    for _ in range(SCRIPTS_PER_ROUND):
-        for name in ("script", "script_floor"):
-            time.sleep(SCRIPT_PAUSE)
-            samples[name] += warmcell.ask(name)
+def print_report(figures: dict[str, Figure], verdicts: list[Verdict], missing: dict[str, str]) -> None:
+    for section, rows in itertools.groupby(figures.values(), lambda figure: figure.section):
+        print(f"\n{section:<66}{'P50':>10}{'P99':>10}{'samples':>9}")
+        for row in rows:
+            print(f"  {row.label:<61}{row.unit:>3}{row.p50:>10.2f}{row.p99:>10.2f}{row.count:>9}")
+    print(f"\n{'targets':<66}{'measured':>10}{'target':>10}")
+    for verdict in verdicts:
+        target = f"{verdict.relation} {verdict.bound:g}"
+        print(f"  {verdict.what:<64}{verdict.value:>10.2f}{target:>10}{'met' if verdict.met else 'MISSED':>9}")
+    for peer, reason in missing.items():
+        print(f"\n{peer} was not measured: {reason}")
 
 
-def print_report(
-    times: dict[str, dict[str, float]], ratios: dict[str, float], idle: dict[str, float], misses: int
-) -> None:
-    print(f"{'milliseconds':<44}{'P50':>8}{'P99':>8}{'samples':>9}")
-    for name, label in LABELS.items():
-        print(f"{label:<44}{times[name]['p50']:>8.2f}{times[name]['p99']:>8.2f}{times[name]['count']:>9}")
-    print(f"\nclaim to output:   {ratios['cold_runsc_over_claim_to_output']:.1f} times faster than a cold start")
-    print(f"  at 2 a second:   {ratios['cold_runsc_over_slow_claim_to_output']:.1f} times faster")
-    print(f"a command:         {ratios['runsc_exec_over_command']:.1f} times faster than runsc exec,", end=" ")
-    print(f"and {ratios['command_over_floor']:.2f} times the floor")
-    print(f"a script:          {ratios['script_floor_over_script']:.1f} times faster than starting bash inside")
-    print(f"claims that waited for a start: {misses}")
-    print(f"the idle manager:  {idle['resident_mb']:.1f} MB resident with {WARM} warm sandboxes,", end=" ")
-    print(f"and {idle['own_wakeups']} wake-ups in {idle['seconds']} s ({idle['all_wakeups']} with libgrpc's threads)")
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.set_defaults(size="full")
+    for name, text in (("quick", "about a minute; too few samples for a P99"), ("smoke", "only to see that it runs")):
+        parser.add_argument(f"--{name}", dest="size", action="store_const", const=name, help=text)
+    names = [row.__name__ for row in EACH_ROUND + ONCE]
+    parser.add_argument("--only", action="append", choices=names, metavar="ROW", help=f"of {', '.join(names)}")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--chart", type=Path, default=BUILD / "performance.svg", help="default: build/performance.svg")
+    parser.add_argument("--platform", default="systrap", help="gVisor's platform, for warmcell and the peers alike")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="2 rounds in place of 20; too few for a P99")
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--platform", default="systrap", help="gVisor's platform, for warmcell and the peers alike")
-    options = parser.parse_args()
-    if os.geteuid() != 0:
-        sys.exit("bench/run: run it as root, so that the limits are enforced and `runsc exec` works")
-
-    platform = options.platform
-    rounds = 2 if options.quick else 20
-    samples: Samples = defaultdict(list)
-    with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as name, serve(Path(name), platform) as manager:
-        idle = measure_idle(manager, 2 if options.quick else 20)
-        runsc = BareRunsc(Path(name), platform)
-        with runsc.warm_container(), sampler(manager) as warmcell:
-            for number in range(rounds):
-                print(f"round {number + 1} of {rounds}", file=sys.stderr)
-                measure_round(manager, warmcell, runsc, samples)
-        status = manager.status()
-
-    misses = status["claims"] - status["hits"]
-    times = {
-        key: {"p50": percentile(values, 0.5), "p99": percentile(values, 0.99), "count": len(values)}
-        for key, values in samples.items()
-    }
-    pairs = [("cold_runsc", "claim_to_output"), ("runsc_exec", "command"), ("command", "floor")]
-    pairs += [("script_floor", "script"), ("cold_runsc", "slow_claim_to_output")]
-    ratios = {f"{slow}_over_{fast}": times[slow]["p50"] / times[fast]["p50"] for slow, fast in pairs}
+    options = parse_arguments()
+    enter_own_namespaces()
+    stage = measure(SIZES[options.size], options.platform, options.only)
+    figures = summarize(stage.samples, stage.size)
+    verdicts = judge(figures)
+    machine = describe_machine(options.platform)
+    caption = "{cores} cores of {cpu}, runsc {runsc} on {platform}".format(**machine)
+    options.chart.write_text(chart.draw(figures, f"Medians; shorter is better. {caption}."))
     if options.json:
-        print(
-            json.dumps(
-                {"platform": platform, "milliseconds": times, "ratios": ratios, "idle_manager": idle, "misses": misses},
-                indent=2,
-            )
-        )
+        results = {
+            "machine": machine,
+            "size": asdict(stage.size),
+            "figures": {name: asdict(figure) for name, figure in figures.items()},
+            "targets": [asdict(verdict) for verdict in verdicts],
+            "not_measured": stage.missing,
+        }
+        print(json.dumps(results, indent=2))
     else:
-        print(f"gVisor platform: {platform}")
-        print_report(times, ratios, idle, misses)
+        print(caption)
+        print_report(figures, verdicts, stage.missing)
 
 
 if __name__ == "__main__":

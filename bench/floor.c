@@ -1,5 +1,5 @@
-/* Runs inside a sandbox. For each byte on stdin it starts its arguments as a command, reads the output and
- * waits for the end, as warmcell would, and prints how many microseconds that took. */
+/* Runs inside a sandbox. For each byte on stdin it starts its arguments as a command, reads all its output
+ * and waits for its end, as warmcell would, and prints how many microseconds that took. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <spawn.h>
@@ -24,10 +24,11 @@ static bool run_once(char **argv)
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
 
-    char buffer[256];
+    static char buffer[1 << 16];
+    while (read(output, buffer, sizeof buffer) > 0)
+        continue;
     int status = 0;
-    return !failed && read(output, buffer, sizeof buffer) > 0 && waitpid(child, &status, 0) == child &&
-           status == 0;
+    return !failed && waitpid(child, &status, 0) == child && status == 0;
 }
 
 int main(int argc, char **argv)

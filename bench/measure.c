@@ -1,11 +1,8 @@
-/* Takes the benchmark's samples through libwarmcell, as bench/run asks for them, one request to a line:
+/* Takes the benchmark's samples through libwarmcell. Usage: measure MANAGER [HANDLE_FILE]
  *
- *   claims COUNT PERIOD_US   claims on a schedule, and runs /bin/echo in each sandbox
- *   command                  runs /bin/echo through warmcell, in one sandbox that it keeps
- *   floor                    has bench/floor start /bin/echo inside that same sandbox
- *   script, script_floor     the same two for the script `echo hi`
- *
- * Each answer is a line of times in microseconds. Usage: measure MANAGER FLOOR_PROGRAM */
+ * A request is a line, "WHAT COUNT PERIOD_US": do that COUNT times, one each period. The answer is a line of
+ * times in microseconds. With a period they count from when each was due, so that a stall is charged to all
+ * that it delays. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,108 +10,164 @@
 #include <warmcell.h>
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/files.h"
 
 static struct warmcell_error error;
+static warmcell_manager *manager;
+static warmcell_sandbox *kept; /* the handle's */
+static uint64_t last_command;
+static warmcell_sandbox **held;
+static size_t held_count;
 
 static void check(int code)
 {
     if (!code)
         return;
-    fprintf(stderr, "measure: %s\n", error.message);
+    fprintf(stderr, "measure: %s\n", error.message[0] ? error.message : "a command's result is wrong");
     exit(1);
 }
 
-static const struct warmcell_event *expect(warmcell_process *process, uint32_t type)
+static void report(int64_t due)
 {
-    const struct warmcell_event *event = NULL;
-    check(warmcell_process_next(process, &event, &error));
-    if (event->type != type || event->exit_code != 0) {
-        fprintf(stderr, "measure: a command gave event %u, with status %d\n", event->type, event->exit_code);
-        exit(1);
-    }
-    return event;
+    printf("%" PRId64 " ", clock_now() - due);
 }
 
-static warmcell_process *start(warmcell_sandbox *sandbox, const char *script, const char *const *argv,
-                               uint32_t flags)
+static warmcell_sandbox *claim(uint32_t flags)
 {
-    warmcell_process *process = NULL;
+    const struct warmcell_claim_options options = {
+        .size = sizeof options, .flags = flags, .allow = (const char *const[]){"api.test", NULL}};
+    warmcell_sandbox *sandbox = NULL;
+    check(warmcell_claim(manager, &options, &sandbox, &error));
+    return sandbox;
+}
+
+static void release(warmcell_sandbox *sandbox)
+{
+    check(warmcell_release(sandbox, 0, &error));
+    warmcell_sandbox_close(sandbox);
+}
+
+/* Returns at the command's output. */
+static warmcell_process *start_echo(warmcell_sandbox *sandbox, bool as_script)
+{
+    static const char *const argv[] = {"/bin/echo", "hi", NULL};
     const struct warmcell_command command = {
-        .size = sizeof command, .flags = flags, .script = script, .argv = argv};
-    check(warmcell_exec(sandbox, &command, &process, &error));
+        .size = sizeof command, .script = as_script ? "echo hi" : NULL, .argv = as_script ? NULL : argv};
+    warmcell_process *process = NULL;
+    const struct warmcell_event *event = NULL;
+    check(warmcell_exec(sandbox, &command, &process, &error) ||
+          warmcell_process_next(process, &event, &error));
+    check(event->type != WARMCELL_EVENT_STDOUT || event->length != 3 || memcmp(event->data, "hi\n", 3) != 0);
     return process;
 }
 
-/* Returns when its output came. */
-static int64_t echo(warmcell_sandbox *sandbox, bool as_script)
+static void finish(warmcell_process *process)
 {
-    warmcell_process *process = as_script
-                                    ? start(sandbox, "echo hi", NULL, 0)
-                                    : start(sandbox, NULL, (const char *const[]){"/bin/echo", "hi", NULL}, 0);
-    expect(process, WARMCELL_EVENT_STDOUT);
-    int64_t first_output = clock_now();
-    expect(process, WARMCELL_EVENT_EXIT);
+    const struct warmcell_event *event = NULL;
+    check(warmcell_process_next(process, &event, &error));
+    check(event->type != WARMCELL_EVENT_EXIT || event->exit_code != 0);
+    last_command = warmcell_process_id(process);
     warmcell_process_close(process);
-    return first_output;
 }
 
-/* Times count from when the claim was due, so that a stall is charged to all that it delays. */
-static void measure_claims(warmcell_manager *manager, long count, int64_t period)
+/* Two times: to the claim's reply, and to the first output of a script. */
+static void claim_and_run(int64_t due)
 {
+    warmcell_sandbox *sandbox = claim(0);
+    report(due);
+    warmcell_process *process = start_echo(sandbox, true);
+    report(due);
+    finish(process);
+    release(sandbox);
+}
+
+static void claim_and_release(int64_t due)
+{
+    warmcell_sandbox *sandbox = claim(0);
+    report(due);
+    release(sandbox);
+}
+
+static void hold(int64_t due)
+{
+    held = xrealloc(held, held_count + 1, sizeof(void *));
+    held[held_count++] = claim(WARMCELL_NO_RENEWAL);
+    report(due);
+}
+
+static void drop(int64_t due)
+{
+    check(!held_count);
+    release(held[--held_count]);
+    report(due);
+}
+
+static void run_argv(int64_t due)
+{
+    finish(start_echo(kept, false));
+    report(due);
+}
+
+static void run_script(int64_t due)
+{
+    finish(start_echo(kept, true));
+    report(due);
+}
+
+/* The guest has nothing to do for a signal to a command that has ended. */
+static void call_emptily(int64_t due)
+{
+    check(warmcell_signal(kept, last_command, 0, &error));
+    report(due);
+}
+
+static const struct {
+    const char *name;
+    void (*sample)(int64_t due);
+} requests[] = {
+    {"claim_and_run", claim_and_run},
+    {"claim", claim_and_release},
+    {"hold", hold},
+    {"drop", drop},
+    {"argv", run_argv},
+    {"script", run_script},
+    {"empty_call", call_emptily},
+};
+
+static void repeat(void (*sample)(int64_t due), char *numbers)
+{
+    long count = strtol(numbers, &numbers, 10);
+    int64_t period = strtol(numbers, NULL, 10);
     for (int64_t due = clock_now() + period; count-- > 0; due += period) {
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, TIMESPEC(due), NULL);
-        warmcell_sandbox *sandbox = NULL;
-        check(warmcell_claim(manager, NULL, &sandbox, &error));
-        int64_t claimed = clock_now();
-        int64_t first_output = echo(sandbox, false);
-        check(warmcell_release(sandbox, 0, &error));
-        warmcell_sandbox_close(sandbox);
-        printf("%" PRId64 " %" PRId64 " ", claimed - due, first_output - due);
+        if (period)
+            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, TIMESPEC(due), NULL);
+        sample(period ? due : clock_now());
     }
-}
-
-static void measure_floor(warmcell_process *floor)
-{
-    check(warmcell_process_write(floor, "", 1, &error));
-    const struct warmcell_event *event = expect(floor, WARMCELL_EVENT_STDOUT);
-    printf("%.*s", (int)event->length - 1, (const char *)event->data);
 }
 
 int main(int argc, char **argv)
 {
-    warmcell_manager *manager = NULL;
-    warmcell_sandbox *kept = NULL;
-    if (argc != 3)
+    if (argc < 2)
         return 2;
     check(warmcell_manager_open(argv[1], &manager, &error));
-    check(warmcell_claim(manager, NULL, &kept, &error));
-    check(warmcell_upload(kept, argv[2], "floor", NULL, NULL, &error));
-    warmcell_process *floor =
-        start(kept, NULL, (const char *const[]){"./floor", "/bin/echo", "hi", NULL}, WARMCELL_WITH_STDIN);
-    warmcell_process *script_floor =
-        start(kept, NULL, (const char *const[]){"./floor", "/bin/bash", "-c", "echo hi", NULL},
-              WARMCELL_WITH_STDIN);
+    autofree char *handle = argc > 2 ? read_file(argv[2], 1 << 16, NULL) : NULL;
+    if (handle) {
+        check(warmcell_connect(handle, WARMCELL_NO_RENEWAL, &kept, &error));
+        finish(start_echo(kept, false)); /* the handshake */
+    }
+    puts("ready");
 
-    for (char line[64]; fgets(line, sizeof line, stdin); putchar('\n'), fflush(stdout)) {
-        int64_t begun = clock_now();
-        char *rest = (char *)text_after(line, "claims ");
-        if (rest) {
-            long count = strtol(rest, &rest, 10);
-            measure_claims(manager, count, strtol(rest, NULL, 10));
-        } else if (strcmp(line, "floor\n") == 0) {
-            measure_floor(floor);
-        } else if (strcmp(line, "script_floor\n") == 0) {
-            measure_floor(script_floor);
-        } else {
-            echo(kept, strcmp(line, "script\n") == 0);
-            printf("%" PRId64, clock_now() - begun);
-        }
+    for (char line[64]; fflush(stdout), fgets(line, sizeof line, stdin); putchar('\n')) {
+        char *numbers = line;
+        const char *name = strsep(&numbers, " ");
+        for (size_t i = 0; numbers && i < ARRAY_SIZE(requests); i++)
+            if (strcmp(requests[i].name, name) == 0)
+                repeat(requests[i].sample, numbers);
     }
 
-    warmcell_process_close(floor);
-    warmcell_process_close(script_floor);
-    check(warmcell_release(kept, WARMCELL_UNTIL_GONE, &error));
+    while (held_count)
+        release(held[--held_count]);
+    free(held);
     warmcell_sandbox_close(kept);
     warmcell_manager_close(manager);
     return 0;

@@ -5,13 +5,12 @@ namespaces of its own."""
 import argparse
 import json
 import math
-import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
 
-from network_host import SINK, Pool, other_host, served, wait_for
+from network_host import SINK, Pool, enter_own_namespaces, other_host, served, wait_for
 
 CLAIM_PERIOD = 0.2
 MANY = 100
@@ -124,15 +123,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["claim", "apply", "throughput"])
     parser.add_argument("--quick", action="store_true", help="few samples; too few for a P99")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON too")
-    parser.add_argument("--left-behind", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if os.geteuid() != 0:
-        sys.exit("bench/network.py: run it as root")
-    namespace = os.readlink("/proc/self/ns/net")
-    if options.left_behind in (None, namespace):
-        os.environ["PATH"] += ":/usr/sbin"
-        os.execvp("unshare", ["unshare", "-mn", sys.executable, "-B", *sys.argv, "--left-behind", namespace])
-
+    enter_own_namespaces()
     with other_host():
         results = {
             policy: measure(policy, options.quick, options.only) for policy in options.policy or ["nftables", "ebpf"]

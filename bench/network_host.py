@@ -1,5 +1,6 @@
-"""A manager with a policy, and one other host, in the network namespace that network.py has made for itself."""
+"""A manager with a policy, and one other host, in a network namespace that the benchmark makes for itself."""
 
+import ctypes
 import json
 import os
 import signal
@@ -34,6 +35,16 @@ def wait_for(condition: Callable[[], bool]) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError("the pool did not get ready")
         time.sleep(0.05)
+
+
+def enter_own_namespaces() -> None:
+    """For mounts and the network. Call it before any thread starts."""
+    clone_newns, clone_newnet = 0x20000, 0x40000000
+    if os.geteuid() != 0 or ctypes.CDLL(None).unshare(clone_newns | clone_newnet) != 0:
+        sys.exit("bench/run: run it as root, with the right to make namespaces")
+    os.environ["PATH"] += ":/usr/sbin"
+    run("mount", "--make-rprivate", "/")
+    run("ip", "link", "set", "lo", "up")
 
 
 @contextmanager

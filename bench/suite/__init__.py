@@ -1,0 +1,1 @@
+"""The parts of the main benchmark; see bench/benchmark.py."""

@@ -1,0 +1,79 @@
+"""The rows that time one claim or one command."""
+
+import time
+from collections.abc import Callable
+
+from . import peers
+from .stage import Stage
+
+# Before each sample: an agent's commands do not come back to back, and caches and cores cool down.
+PAUSE = 0.02
+SCRIPT_PERIOD = 0.05
+
+Takers = dict[str, Callable[[], list[float]]]
+
+
+def _in_turn(stage: Stage, takers: Takers, count: int, pause: float) -> None:
+    stage.pool.settle()
+    for _ in range(count):
+        for name, take in takers.items():
+            time.sleep(pause)
+            stage.samples[name] += take()
+
+
+def timed(action: Callable[[], object]) -> list[float]:
+    begun = time.perf_counter()
+    action()
+    return [(time.perf_counter() - begun) * 1000]
+
+
+def _claims(stage: Stage, suffix: str, count: int, period: float) -> None:
+    stage.pool.settle()
+    times = stage.claimer.ask("claim_and_run", count, period)
+    stage.samples[f"claim{suffix}"] += times[0::2]
+    stage.samples[f"first_output{suffix}"] += times[1::2]
+
+
+def claims(stage: Stage) -> None:
+    _claims(stage, "", stage.size.claims, 0.5)
+    takers: Takers = {
+        "cold_runsc": lambda: [stage.runsc.cold("script")],
+        "bubblewrap": lambda: [peers.bubblewrap()],
+    }
+    if stage.sandbox_runtime:
+        takers["sandbox_runtime"] = stage.sandbox_runtime.ask
+    _in_turn(stage, takers, stage.size.cold_starts, PAUSE)
+
+
+def busy_claims(stage: Stage) -> None:
+    _claims(stage, "_busy", 2 * stage.size.claims, 0.2)
+
+
+def _command_takers(stage: Stage, kind: str, argv: list[str], command: str | list[str]) -> Takers:
+    client, runsc, sandbox = stage.client, stage.warm_runsc, stage.sandbox
+
+    def in_python() -> None:
+        if sandbox.run(command).stdout != "hi\n":
+            raise RuntimeError(f"{command} failed")
+
+    return {
+        kind: lambda: client.ask(kind),
+        f"{kind}_floor": stage.floors[kind],
+        f"{kind}_python": lambda: timed(in_python),
+        f"{kind}_runsc_exec": lambda: [runsc.exec(argv)],
+    }
+
+
+def argv(stage: Stage) -> None:
+    takers = _command_takers(stage, "argv", peers.ECHO, peers.ECHO)
+    takers["empty_call"] = lambda: stage.client.ask("empty_call")
+    _in_turn(stage, takers, stage.size.commands, PAUSE)
+
+
+def script(stage: Stage) -> None:
+    takers = _command_takers(stage, "script", peers.SCRIPT, "echo hi")
+    if stage.ssh:
+        over_ssh = [*stage.ssh, "echo hi"]
+        takers["script_ssh"] = lambda: [peers.time_echo(over_ssh)[1]]
+    _in_turn(stage, takers, stage.size.commands, SCRIPT_PERIOD)
+    stage.samples["script_paced"] += stage.client.ask("script", stage.size.commands, SCRIPT_PERIOD)

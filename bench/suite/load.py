@@ -1,0 +1,114 @@
+"""The rows with many sandboxes."""
+
+import os
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from .pool import Pool, served
+from .stage import Stage
+
+COMMAND_PERIOD = 0.05
+FEW_LEASES = 10
+
+
+def churn(stage: Stage) -> None:
+    """The whole pool is claimed and released at once. Commands go on until it is full again."""
+    client, claimer, pool = stage.client, stage.claimer, stage.pool
+    pool.settle()
+    claimer.begin("claim", stage.size.churned)
+    times = client.ask("argv", 10, COMMAND_PERIOD)
+    claimer.answer()
+    while not pool.is_settled():
+        times += client.ask("argv", 10, COMMAND_PERIOD)
+    stage.samples["argv_churn"] += times
+    stage.samples["argv_quiet"] += client.ask("argv", len(times), COMMAND_PERIOD)
+
+
+def starts(stage: Stage) -> None:
+    """Both sides keep every core busy, and are timed until the last sandbox has been removed."""
+    workers = min(stage.size.starts, 2 * len(os.sched_getaffinity(0)))
+    each = stage.size.starts // workers
+    with ExitStack() as stack:
+        claimers = [stack.enter_context(stage.pool.sampler()) for _ in range(workers)]
+        stage.pool.settle()
+        begun = time.perf_counter()
+        for claimer in claimers:
+            claimer.begin("claim", each)
+        for claimer in claimers:
+            claimer.answer()
+        stage.pool.settle()
+        stage.samples["starts"].append(workers * each / (time.perf_counter() - begun))
+
+    runsc = stage.runsc
+    with ThreadPoolExecutor(workers) as threads:
+        begun = time.perf_counter()
+        list(threads.map(lambda number: runsc.cold("echo", number), range(workers * each)))
+        stage.samples["starts_runsc"].append(workers * each / (time.perf_counter() - begun))
+
+
+def _field(path: Path, name: str) -> int:
+    return next((int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(f"{name}:")), 0)
+
+
+def _processes_by_sandbox(pool: Pool) -> list[list[Path]]:
+    """All that are in its cgroup: runsc, its file server, gVisor's kernel and the guest's processes."""
+    ids = {folder.name for folder in (pool.folder / "state").rglob("*") if (folder / "cgroups").exists()}
+    found = defaultdict(list)
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            name = (process / "cgroup").read_text().partition("/warmcell-")[2].partition("\n")[0]
+        except OSError:
+            continue
+        if name in ids:
+            found[name].append(process)
+    if len(found) != pool.warm:
+        raise RuntimeError(f"found the processes of {len(found)} sandboxes, not of {pool.warm}")
+    return list(found.values())
+
+
+def _cpu_seconds(processes: list[Path]) -> float:
+    tasks = (task for process in processes for task in (process / "task").iterdir())
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def idle(stage: Stage) -> None:
+    with served(stage.gvisor, stage.size.idle) as pool:
+        time.sleep(min(1, stage.size.idle_seconds))
+        groups = [("idle", processes) for processes in _processes_by_sandbox(pool)]
+        groups.append(("manager", [Path(f"/proc/{pool.process.pid}")]))
+        before = [_cpu_seconds(processes) for _, processes in groups]
+        time.sleep(stage.size.idle_seconds)
+        for (name, processes), used in zip(groups, before, strict=True):
+            stage.samples[f"{name}_cpu"].append((_cpu_seconds(processes) - used) / stage.size.idle_seconds * 100)
+        for name, processes in groups:
+            kilobytes = sum(
+                _field(process / "smaps_rollup", "Pss" if name == "idle" else "Rss") for process in processes
+            )
+            stage.samples[f"{name}_memory"].append(kilobytes * 1024 / 1e6)
+
+
+def leases(stage: Stage) -> None:
+    """Few, many, then few again. With `process`, since 1,000 gVisor sandboxes need a larger machine."""
+    count = 2 * stage.size.claims
+    with served('plugin = "process";', min(8, stage.size.churned)) as pool, ExitStack() as stack:
+        claimer, *holders = (stack.enter_context(pool.sampler()) for _ in range(3))
+
+        def sample(name: str, count: int) -> None:
+            pool.settle()
+            stage.samples[name] += claimer.ask("claim", count, 0.15)
+
+        def crowd(what: str) -> None:
+            for number, holder in enumerate(holders):
+                holder.begin(what, (stage.size.leases - FEW_LEASES + number) // 2)
+            for holder in holders:
+                holder.answer()
+
+        claimer.ask("hold", FEW_LEASES)
+        sample("claim_few_leases", count // 2)
+        crowd("hold")
+        sample("claim_many_leases", count)
+        crowd("drop")
+        sample("claim_few_leases", count // 2)

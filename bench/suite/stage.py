@@ -1,0 +1,98 @@
+"""What the rows of one run share. Each thing is set up when a row first needs it, and lasts to the end."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from warmcell import Sandbox
+
+from . import peers
+from .pool import Pool, floor, served
+from .sampler import Sampler
+
+Peer = TypeVar("Peer")
+
+
+@dataclass(frozen=True)
+class Size:
+    """The counts are for one round."""
+
+    rounds: int
+    claims: int  # at 2 a second, and twice as many at 5
+    cold_starts: int
+    commands: int
+    files: int
+    churned: int  # also the size of the pool
+    starts: int
+    idle: int
+    idle_seconds: float
+    leases: int
+    large_megabytes: int
+
+
+SIZES = {
+    "full": Size(5, 24, 20, 40, 3000, 20, 32, 50, 10, 1000, 500),
+    "quick": Size(1, 10, 5, 20, 3000, 20, 16, 20, 2, 100, 50),
+    "smoke": Size(1, 1, 1, 1, 20, 2, 2, 2, 0.2, 12, 1),
+}
+
+
+class Stage:
+    def __init__(self, stack: ExitStack, folder: Path, size: Size, platform: str) -> None:
+        self.stack = stack
+        self.folder = folder
+        self.size = size
+        self.platform = platform
+        self.gvisor = f'plugin = "gvisor"; platform = "{platform}";'
+        self.samples: dict[str, list[float]] = defaultdict(list)
+        self.missing: dict[str, str] = {}
+
+    @cached_property
+    def pool(self) -> Pool:
+        return self.stack.enter_context(served(self.gvisor, self.size.churned))
+
+    @cached_property
+    def claimer(self) -> Sampler:
+        return self.stack.enter_context(self.pool.sampler())
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        """The one for commands and their floors."""
+        return self.stack.enter_context(self.pool.sandbox())
+
+    @cached_property
+    def client(self) -> Sampler:
+        return self.stack.enter_context(self.pool.sampler(self.sandbox))
+
+    @cached_property
+    def floors(self) -> dict[str, Callable[[], list[float]]]:
+        commands = {"argv": peers.ECHO, "script": peers.SCRIPT}
+        return {name: self.stack.enter_context(floor(self.sandbox, *argv)) for name, argv in commands.items()}
+
+    @cached_property
+    def runsc(self) -> peers.Runsc:
+        return peers.Runsc(self.folder, self.platform)
+
+    @cached_property
+    def warm_runsc(self) -> peers.Runsc:
+        self.stack.enter_context(self.runsc.warm_container())
+        return self.runsc
+
+    @cached_property
+    def ssh(self) -> list[str] | None:
+        return self._optional("ssh", peers.ssh(self.folder))
+
+    @cached_property
+    def sandbox_runtime(self) -> Sampler | None:
+        return self._optional("sandbox-runtime", peers.sandbox_runtime(self.folder))
+
+    def _optional(self, name: str, peer: AbstractContextManager[Peer]) -> Peer | None:
+        try:
+            return self.stack.enter_context(peer)
+        except peers.Missing as reason:
+            self.missing[name] = str(reason)
+            return None
