@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import os
 import shutil
 import subprocess
@@ -13,20 +14,39 @@ pytest.register_assert_rewrite("support")
 import warmcell as sdk  # noqa: E402
 from support import c_client  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
+from support.runtimes import Local  # noqa: E402
 from support.world import World  # noqa: E402
 
 BUILDS = {"plain": ROOT / "build", "sanitized": ROOT / "build-sanitized"}
-RUNTIMES = {"gvisor": "runsc", "process": "bwrap"}
+RUNTIMES = {
+    "gvisor": Local("gvisor", "runsc", "user-kernel"),
+    "process": Local("process", "bwrap", "shared-kernel"),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-test", action="store_true", help="run all behaviour tests on the costly runtimes too")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
     config.addinivalue_line("markers", "one_runtime_under_asan: the sanitizer build leaves gvisor out")
+    config.addinivalue_line("markers", "every_runtime: always runs on the runtimes that need a service too")
+    config.addinivalue_line("markers", "local_only: never runs on those, not even with --every-test")
+
+
+def suits_its_runtime(item, runtime):
+    if not runtime or runtime.is_local or item.get_closest_marker("every_runtime"):
+        return True
+    portable = {"manager", "runtime"} & set(item.fixturenames) and not item.get_closest_marker("local_only")
+    return portable and item.config.getoption("--every-test")
 
 
 def pytest_collection_modifyitems(items):
     def excluded(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
+        if not suits_its_runtime(item, RUNTIMES.get(params.get("allocator"))):
+            return True
         plain_only = item.get_closest_marker("plain_only") or params.get("connect") == "python"
         plain_only = plain_only or (
             item.get_closest_marker("one_runtime_under_asan") and params.get("allocator") == "gvisor"
@@ -49,10 +69,23 @@ def build(request):
     return BUILDS[request.param]
 
 
+@pytest.fixture(scope="session")
+def started():
+    """Gives the runtime of a name. Each starts once, in whatever order the tests come."""
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def start(name):
+            RUNTIMES[name].start(stack)
+            return RUNTIMES[name]
+
+        yield start
+
+
 @pytest.fixture(scope="session", params=RUNTIMES)
-def allocator(request):
-    if not shutil.which(RUNTIMES[request.param]):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{RUNTIMES[request.param]} is not installed")
+def allocator(request, started):
+    """The name of a runtime that has been started."""
+    started(request.param)
     return request.param
 
 
@@ -90,16 +123,16 @@ def serve(warmcell):
 
 
 @pytest.fixture
-def runtime(allocator):
-    """The one config line in which the allocators differ."""
-    return f'allocator = {{ plugin = "{allocator}"; }};'
+def runtime(allocator, warmcell):
+    """The config in which the runtimes differ. The test's CLI then runs where that runtime is."""
+    return warmcell.use(RUNTIMES[allocator])
 
 
 @pytest.fixture(scope="module")
 def manager(build, allocator):
     """A default pool, shared by the tests of a file."""
     with own_folder(build) as cli:
-        running = Manager(cli, f'allocator = {{ plugin = "{allocator}"; }};')
+        running = Manager(cli, cli.use(RUNTIMES[allocator]))
         yield running
         assert running.stop() == 0, running.log
 

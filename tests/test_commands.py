@@ -13,6 +13,7 @@ from support.harness import wait_for
 pytestmark = pytest.mark.one_runtime_under_asan
 
 
+@pytest.mark.every_runtime
 def test_each_script_is_a_process_of_its_own(sandbox):
     sandbox.sh("set -e; false; echo not reached", status=1)
     sandbox.sh("exit 7", status=7)
@@ -27,6 +28,7 @@ def test_stdin_is_at_end_of_file_unless_given(sandbox):
         assert wire.run(channel, b"cat") == (b"", 0)
 
 
+@pytest.mark.every_runtime
 def test_bytes_pass_unaltered_in_both_directions(sandbox):
     data = b"\xff\xfe ok\n\n\n\0" + os.urandom(6 << 20)
     result = sandbox.exec("-c", "tee /dev/stderr", input=data)
@@ -65,6 +67,7 @@ def test_background_child_lives_on_and_may_keep_writing(sandbox):
     sandbox.exec("--timeout", "30s", "-c", "until [ -e wrote ]; do sleep 0.02; done")
 
 
+@pytest.mark.every_runtime
 def test_timeout_kills_all_that_the_command_started_and_nothing_else(sandbox):
     sandbox.sh("tail -f /dev/null &")
     script = "echo so far; (setsid sleep 300 &); trap '' TERM; setsid sleep 300 & sleep 300"
@@ -72,6 +75,7 @@ def test_timeout_kills_all_that_the_command_started_and_nothing_else(sandbox):
     assert (sandbox.count("sleep"), sandbox.count("tail")) == (0, 1)
 
 
+@pytest.mark.every_runtime
 def test_client_that_dies_takes_its_command_along(sandbox):
     with sandbox.start("setsid sleep 300 & sleep 300") as client:
         wait_for(lambda: sandbox.count("sleep") == 2, "both to start")

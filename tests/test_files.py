@@ -17,6 +17,7 @@ def write(sandbox, *paths):
         return [result.error.code for result in wire.call(channel, "Guest/WriteFiles", files=files).results]
 
 
+@pytest.mark.every_runtime
 def test_tree_keeps_its_content_modes_symlinks_and_names(sandbox, tmp_path):
     tree = tmp_path / "tree"
     (tree / "empty").mkdir(parents=True)
@@ -65,6 +66,7 @@ def test_write_keeps_the_mode_and_goes_through_a_symlink(sandbox):
     assert sandbox.sh("stat -c %a /tmp/real; readlink link; cat /tmp/real") == "700\n../tmp/real\nx"
 
 
+@pytest.mark.every_runtime
 def test_paths_cannot_lead_out_of_the_file_roots(sandbox):
     sandbox.sh("ln -s /dev/shm out; ln -s /dev/shm/f last; ln -s loop loop; touch /dev/shm/commands-can")
     outside = [b"/dev/shm/f", b"../dev/shm/f", b"out/f", b"last", b"/tmp/../dev/shm/f", b"/home/f", b"/workspacex/f"]

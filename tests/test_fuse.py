@@ -94,6 +94,7 @@ def test_no_client_is_admitted_before_the_fuse_has_blown(unclaimed):
     assert wire.speaks_http2(endpoint, client)
 
 
+@pytest.mark.every_runtime
 def test_only_the_pinned_certificate_is_admitted(manager, sandbox):
     own = wire.identity()
     with wire.plain(manager.socket) as control:
@@ -161,6 +162,7 @@ def test_manager_keeps_neither_certificate(serve, runtime):
     wait_for(lambda: not kept(), "the last reply to be wiped", timeout=5)
 
 
+@pytest.mark.every_runtime
 def test_commands_and_files_go_on_while_the_manager_is_stopped(manager, sandbox):
     manager.process.send_signal(signal.SIGSTOP)
     try:

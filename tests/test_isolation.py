@@ -5,7 +5,10 @@ import pty
 import socket
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.every_runtime
 def test_sandbox_sees_nothing_of_an_earlier_one(manager):
     places = "/workspace /tmp /var/tmp /dev/shm $HOME"
     look = f"find {places} -type f | wc -l; pgrep -c sleep; ipcs -q | grep -c ^0x; true"
@@ -48,6 +51,7 @@ for family, address in (2, own.getsockname()), (2, ("127.0.0.1", int(sys.argv[1]
     assert result.split() == ["['lo']", "True", "False", "False"]
 
 
+@pytest.mark.every_runtime
 def test_command_cannot_read_signal_or_trace_the_guest(sandbox):
     sandbox.cp("/etc/passwd", "starts-the-file-threads")
     probe = """
@@ -94,6 +98,7 @@ def test_guests_program_cannot_be_written(manager, sandbox):
     assert guest.stat().st_mtime_ns == before
 
 
+@pytest.mark.every_runtime
 def test_command_has_no_capability_and_cannot_gain_one(sandbox):
     sets = sandbox.sh("grep ^Cap /proc/self/status").splitlines()
     assert len(sets) >= 4 and all(int(line.split()[1], 16) == 0 for line in sets)

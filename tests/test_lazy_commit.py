@@ -84,6 +84,7 @@ def test_lazy_commit_equals_a_model_that_sorts_deltas(sandbox, sb, seed):
     assert state(sb) == model.arrive("")
 
 
+@pytest.mark.every_runtime
 def test_slow_early_export_and_cd_lose_to_a_fast_later_unset(sandbox, sb):
     sb.run("export A=old")
     with wire.channel_to(sandbox) as channel:

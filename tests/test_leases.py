@@ -40,6 +40,7 @@ def test_expiry_leaves_nothing_and_renewal_moves_it(manager):
     renewed.release()
 
 
+@pytest.mark.every_runtime
 def test_sandbox_that_dies_ends_its_lease_and_frees_its_key(manager):
     sandbox = manager.claim("--key", "agent/dies")
     with sandbox.start("echo started; sleep 300") as client:
@@ -51,6 +52,7 @@ def test_sandbox_that_dies_ends_its_lease_and_frees_its_key(manager):
     manager.claim("--key", "agent/dies").release()
 
 
+@pytest.mark.every_runtime
 def test_key_has_one_live_sandbox(manager):
     first = manager.claim("--key", "agent-7/a/b")
     assert "ALREADY_EXISTS" in manager.warmcell("claim", "--key", "agent-7/a/b", status=1).err

@@ -9,6 +9,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from support.runtimes import Local
+
 ROOT = Path(__file__).resolve().parents[2]
 ORDINARY_UID = 54321
 
@@ -59,6 +61,7 @@ class Warmcell:
         self.folder = folder
         self.program = build / "warmcell"
         self.prefix = []
+        self.runtime = Local
         self.env = {
             "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin",
             "TMPDIR": str(folder),
@@ -68,6 +71,12 @@ class Warmcell:
             "UBSAN_OPTIONS": f"log_path={reports}/ubsan:print_stacktrace=1:halt_on_error=1",
             "https_proxy": "http://127.0.0.1:9",  # nothing may obey it
         }
+
+    def use(self, runtime):
+        """Returns the settings of a pool that choose it."""
+        runtime.enter(self)
+        self.runtime = runtime
+        return runtime.config
 
     def start(self, *args, env=None, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -144,8 +153,7 @@ class Manager:
         return sorted(path.name for path in self.state.glob("run/*/*") if path.is_dir())
 
     def kill_sandbox(self, sandbox_id):
-        pid_file = next(self.state.glob(f"run/*/{sandbox_id}/sandbox.pid"))
-        os.kill(int(pid_file.read_text()), signal.SIGKILL)
+        self.warmcell.runtime.kill(self, sandbox_id)
 
     def claim(self, *args, **options):
         return Sandbox(self.warmcell, self.warmcell("claim", *args, **options).out.strip())
