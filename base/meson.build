@@ -2,9 +2,12 @@ base_library = static_library(
   'base',
   files(
     'clock.c',
+    'confine.c',
     'error.c',
     'files.c',
     'glob.c',
+    'image_store.c',
+    'image_sweep.c',
     'log.c',
     'mailbox.c',
     'memory.c',

@@ -6,11 +6,12 @@
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/text.h"
 
 /* After `su`, the variable may still name the folder of the user before. */
-static const char *own_xdg_folder(void)
+static const char *own_folder(const char *variable)
 {
-    const char *path = secure_getenv("XDG_RUNTIME_DIR");
+    const char *path = secure_getenv(variable);
     struct stat info;
     return path && path[0] == '/' && stat(path, &info) == 0 && info.st_uid == geteuid() ? path : NULL;
 }
@@ -19,16 +20,39 @@ char *place_runtime_folder(void)
 {
     if (geteuid() == 0)
         return xstrdup(SYSTEM_RUNTIME_FOLDER);
-    const char *xdg = own_xdg_folder();
+    const char *xdg = own_folder("XDG_RUNTIME_DIR");
     return xdg ? path_join(xdg, "warmcell") : xformat("/tmp/warmcell-%u", geteuid());
 }
 
 char *place_scratch_folder(void)
 {
-    const char *path = own_xdg_folder();
+    const char *path = own_folder("XDG_RUNTIME_DIR");
     if (!path)
         path = secure_getenv("TMPDIR");
     return xstrdup(path && path[0] == '/' && access(path, W_OK | X_OK) == 0 ? path : "/tmp");
+}
+
+static char *data_folder(void)
+{
+    const char *named = secure_getenv("WARMCELL_HOME");
+    if (!text_is_empty(named))
+        return path_absolute(named);
+    if (geteuid() == 0)
+        return xstrdup("/var/lib/warmcell");
+    const char *home = own_folder("HOME");
+    const char *data = secure_getenv("XDG_DATA_HOME");
+    if (data && data[0] == '/' && (home || own_folder("XDG_DATA_HOME")))
+        return path_join(data, "warmcell");
+    return home ? path_join(home, ".local/share/warmcell") : place_runtime_folder();
+}
+
+char *place_image_folder(void)
+{
+    const char *named = secure_getenv(IMAGES_VARIABLE);
+    if (!text_is_empty(named))
+        return path_absolute(named);
+    autofree char *data = data_folder();
+    return path_join(data, "images");
 }
 
 static bool is_trusted(uid_t owner)

@@ -46,6 +46,7 @@ struct command {
     EACH(plugins) \
     EACH(simulate) \
     EACH(compare) \
+    EACH(image) \
     EACH(certs) \
     EACH(doctor)
 

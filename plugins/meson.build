@@ -5,6 +5,7 @@ common_library = static_library(
     'common/cell.c',
     'common/cgroup.c',
     'common/child.c',
+    'common/image.c',
     'common/layout.c',
     'common/local.c',
     'common/namespace.c',

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/text.h"
 
 const char *const layout_capabilities[] = {
     "CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN",
@@ -81,12 +82,28 @@ void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec
     add_network(layout, spec->network);
 
     STRV_ADD(argv, "--bind", "/proc", "/proc", "--bind", "/dev", "/dev");
-    if (strcmp(settings->rootfs, "host") == 0)
+    if (!settings->rootfs)
+        layout->image = xstrdup(settings->image);
+    else if (strcmp(settings->rootfs, "host") == 0)
         show_host(layout);
     else
         STRV_ADD(argv, "--image", add_source(layout, settings->rootfs));
     for (size_t i = 0; settings->mount_sources[i]; i++)
         show(layout, settings->mount_sources[i], settings->mount_targets[i]);
+}
+
+/* The guest takes the last value of a variable, so the image's go before the pool's. HOME is always the
+ * pool's: it is a file root, and the image's would be that of a user whom commands do not run as. */
+void layout_show_image(struct layout *layout, const char *rootfs, const struct strv *env)
+{
+    struct strv argv = {0};
+    STRV_ADD(&argv, layout->argv.items[0], "--image", add_source(layout, rootfs));
+    for (size_t i = 0; i < env->count; i++)
+        if (!text_after(env->items[i], "HOME="))
+            STRV_ADD(&argv, "--env", env->items[i]);
+    strv_extend(&argv, strv_items(&layout->argv) + 1);
+    strv_clear(&layout->argv);
+    layout->argv = argv;
 }
 
 void layout_clear(struct layout *layout)
@@ -96,4 +113,5 @@ void layout_clear(struct layout *layout)
     strv_clear(&layout->argv);
     strv_clear(&layout->addresses);
     free(TAKE(layout->network));
+    free(TAKE(layout->image));
 }

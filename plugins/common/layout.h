@@ -19,8 +19,10 @@ struct layout {
     struct strv argv; /* the runtime may add to it */
     char *network;    /* the path of a namespace; NULL for one with only loopback */
     struct strv addresses;
+    char *image; /* the name of one that layout_show_image() has to add, or NULL */
 };
 
 /* The runtime also provides /proc and /dev. */
 void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec);
+void layout_show_image(struct layout *layout, const char *rootfs, const struct strv *env);
 void layout_clear(struct layout *layout);

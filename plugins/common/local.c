@@ -11,6 +11,7 @@
 #include "base/tree.h"
 #include "plugins/common/cell.h"
 #include "plugins/common/child.h"
+#include "plugins/common/image.h"
 #include "plugins/common/report.h"
 
 /* The guest's threads, a keeper for each of its commands, and the runtime's own. */
@@ -114,8 +115,9 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
 {
     struct allocator *allocator = self;
     const struct cgroups *cgroups = &allocator->site.cgroups;
-    if (!settings->rootfs)
-        return report_failure(failure, &(struct error){ENOTSUP, "it needs sandbox.rootfs"});
+    struct error err;
+    if (!settings->rootfs && image_check(allocator->site.host, settings->image, &err) < 0)
+        return report_failure(failure, &err);
 
     if (cgroups->reason)
         allocator->unenforced_reason =
@@ -145,6 +147,8 @@ static void remove_cell(void *argument)
 {
     struct sandbox *sandbox = argument;
     sandbox->result = cell_remove(&sandbox->cell, &sandbox->err);
+    if (sandbox->result == 0)
+        image_release(sandbox->cell.site->host, sandbox->cell.id);
 }
 
 static void cell_removed(void *argument)
@@ -179,7 +183,10 @@ static int watch_runtime(struct sandbox *sandbox)
 static void start_cell(void *argument)
 {
     struct sandbox *sandbox = argument;
-    sandbox->result = cell_start(&sandbox->cell, &sandbox->err);
+    struct cell *cell = &sandbox->cell;
+    sandbox->result = image_acquire(&cell->layout, cell->id, cell->folder, &sandbox->err);
+    if (sandbox->result == 0)
+        sandbox->result = cell_start(cell, &sandbox->err);
 }
 
 static void cell_started(void *argument)

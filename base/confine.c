@@ -1,0 +1,30 @@
+#include "base/confine.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+static int enter_user_namespace(void)
+{
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 || write_setting("/proc/self/setgroups", "deny") < 0 ||
+        write_setting("/proc/self/uid_map", "%u %u 1", user, user) < 0)
+        return -1;
+    return write_setting("/proc/self/gid_map", "%u %u 1", group, group);
+}
+
+int confine_writes(const char *writable)
+{
+    struct mount_attr host = {.attr_set = MOUNT_ATTR_RDONLY};
+    struct mount_attr own = {.attr_clr = MOUNT_ATTR_RDONLY, .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+    if ((unshare(CLONE_NEWNS) < 0 && enter_user_namespace() < 0) ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount(writable, writable, NULL, MS_BIND, NULL) < 0 ||
+        mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &host, sizeof host) < 0)
+        return -1;
+    return mount_setattr(AT_FDCWD, writable, 0, &own, sizeof own);
+}
