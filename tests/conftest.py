@@ -15,6 +15,7 @@ import warmcell as sdk  # noqa: E402
 from support import c_client  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
 from support.runtimes import Local  # noqa: E402
+from support.sweep import sweep  # noqa: E402
 from support.world import World  # noqa: E402
 
 BUILDS = {"plain": ROOT / "build", "sanitized": ROOT / "build-sanitized"}
@@ -98,7 +99,10 @@ def own_folder(build):
         reports = folder / "reports"
         reports.mkdir()
         reports.chmod(0o1777)
-        yield Warmcell(build, folder, reports)
+        try:
+            yield Warmcell(build, folder, reports)
+        finally:
+            sweep(folder)
         assert not (found := [path.read_text() for path in reports.iterdir()]), "\n".join(found)
 
 
