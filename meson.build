@@ -37,6 +37,13 @@ if not sanitized and get_option('optimization') != '0'
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
+# The core itself names no plugin.
+default_plugins = [
+  '-DWARMCELL_DEFAULT_ALLOCATOR="gvisor"',
+  '-DWARMCELL_DEFAULT_ESTIMATOR="heuristic"',
+  '-DWARMCELL_DEFAULT_POLICY="nftables"',
+]
+
 top = include_directories('.')
 threads = dependency('threads')
 libm = cc.find_library('m')

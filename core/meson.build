@@ -1,9 +1,3 @@
-# The core itself names no plugin.
-default_plugins = [
-  '-DWARMCELL_DEFAULT_ALLOCATOR="gvisor"',
-  '-DWARMCELL_DEFAULT_ESTIMATOR="heuristic"',
-  '-DWARMCELL_DEFAULT_POLICY="nftables"',
-]
 core_dependencies = [abi, base, rules, libm, libuv, dependency('libconfig'), dependency('dl')]
 
 core_library = static_library(

@@ -23,7 +23,7 @@ const config_setting_t *group_line_of(const config_setting_t *group, const char 
 const config_setting_t *group_child(const config_setting_t *group, const char *name);
 
 struct group_rules {
-    const char *label; /* the start of a message, such as `estimator "pid" has no option` */
+    const char *label; /* the start of a message, such as `estimator "NAME" has no option` */
     const struct warmcell_option *schema;
     const char *const *others;  /* names that the caller reads itself */
     const char *const *planned; /* names that belong to features that this version lacks */

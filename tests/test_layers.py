@@ -1,0 +1,70 @@
+"""The tree keeps to the table in guards/layers.py, and the guard sees each way to break it."""
+
+import subprocess
+
+import pytest
+
+from guards import layers
+from support.harness import ROOT
+
+pytestmark = pytest.mark.plain_only
+
+
+def test_every_source_includes_only_what_its_folder_may_use():
+    assert list(layers.check_sources(ROOT)) == []
+
+
+def test_every_object_and_artefact_uses_only_what_its_folder_may_use(build):
+    objects, artefacts = layers.objects_of(build), dict(layers.artefacts_of(build))
+    assert {layers.layer_of(source) for source in objects.values()} == set(layers.MAY_USE) - {"abi"}
+    assert {"cli", "client", "guest", "plugins/estimators"} <= set(artefacts.values())
+    assert list(layers.check_objects(objects)) == []
+    assert [breach for path, layer in artefacts.items() for breach in layers.check_artefact(path, layer)] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "refused_in", "allowed_in"),
+    [
+        ('#include "core/install.h"', "plugins/allocators/new", "cli"),
+        ('#include "../core/install.h"', "client", "sim"),
+        ('#include "plugins/estimators/mpc/plan.h"', "plugins/estimators/pid", "plugins/estimators/mpc"),
+        ('#include "rpc/call.h"', "core", "plugins/common"),
+        ('#include "warmcell/v1/guest.pb-c.h"', "sim", "guest"),
+        ("#include <warmcell/host.h>", "base", "rules"),
+        ("#include <grpc/grpc.h>", "manager", "rpc"),
+        ("#include <gsl/gsl_cdf.h>", "core", "plugins/estimators/new"),
+        ("#include <unistd.h>", "abi/warmcell", "base"),
+        ("bool is_gVisor;", "core/engine", "cli"),
+        ('strcmp(name, "fixed")', "core/config", "sim"),
+        ("int x;", "misc", "base"),
+    ],
+)
+def test_line_is_refused_only_in_the_wrong_folder(line, refused_in, allowed_in):
+    assert len(list(layers.check_source(ROOT, f"{refused_in}/a.c", line))) == 1
+    assert list(layers.check_source(ROOT, f"{allowed_in}/a.c", line)) == []
+
+
+@pytest.mark.parametrize(
+    ("function", "refused_in", "allowed_in"),
+    [
+        ("install_path", "plugins/policies/new", "manager"),
+        ("grpc_init", "core", "rpc"),
+        ("gsl_cdf_poisson_P", "sim", "plugins/estimators/new"),
+        ("json_object", "base", "sim"),
+    ],
+)
+def test_call_with_no_header_is_refused_only_in_the_wrong_folder(build, tmp_path, function, refused_in, allowed_in):
+    code = f"void {function}(void); void f(void) {{ {function}(); }}"
+    subprocess.run(["cc", "-xc", "-c", "-", "-o", tmp_path / "a.o"], input=code, text=True, check=True)
+    core = {path: source for path, source in layers.objects_of(build).items() if source.startswith("core/")}
+
+    def breaches(folder):
+        return list(layers.check_objects(core | {str(tmp_path / "a.o"): f"{folder}/a.c"}))
+
+    assert [function in breach for breach in breaches(refused_in)] == [True]
+    assert breaches(allowed_in) == []
+
+
+def test_reserved_library_is_refused_in_the_wrong_artefact(build):
+    assert "links libgsl" in next(layers.check_artefact(build / "plugins/mpc.so", "cli"))
+    assert "links libgrpc" in next(layers.check_artefact(build / "warmcell", "core"))
