@@ -15,6 +15,7 @@ executable('network_client', 'programs/network/client.c', dependencies: [cmocka,
 executable('library_client', 'programs/library_client.c', dependencies: [cmocka, libwarmcell, threads])
 
 subdir('sim')
+subdir('compat')
 executable('library_call', 'library_call.c', dependencies: [base, jansson, libwarmcell])
 
 executable('hello', '../examples/hello.c', dependencies: libwarmcell)
