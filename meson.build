@@ -66,6 +66,7 @@ subdir('cli')
 # Declared here so that it lands at the top of the build folder.
 warmcell = executable('warmcell', cli_sources, c_args: default_plugins, dependencies: cli_dependencies, install: true)
 
+subdir('packaging')
 subdir('bench')
 if get_option('tests')
   subdir('tests')
