@@ -1,5 +1,6 @@
 /* Makes one call of libwarmcell, so that the tests can put the same cases to it and to the Python package. It
- * reads a JSON object from stdin, and prints one. Bytes are hex. See tests/support/c_client.py. */
+ * reads a JSON object and a heap from stdin, and prints a heap, a line break and an object. Bytes travel in
+ * a heap, each run after its length, and the object gives their offset. See tests/support/c_client.py. */
 #include <jansson.h>
 #include <string.h>
 #include <warmcell.h>
@@ -7,6 +8,7 @@
 #include "base/strv.h"
 
 static json_t *request;
+static char *heap;
 static json_t *response;
 static warmcell_sandbox *sandbox;
 static warmcell_list *list;
@@ -21,22 +23,41 @@ static void *keep(void *pointer)
     return allocations[allocation_count++] = pointer;
 }
 
-static const char *bytes_of(const json_t *hex)
+static uint64_t length_of(const json_t *place)
 {
-    size_t length = json_string_length(hex) / 2;
-    const char *digits = json_string_value(hex);
-    char *bytes = digits ? keep(xcalloc(length + 1, 1)) : NULL;
-    for (size_t i = 0; bytes && i < length; i++)
-        bytes[i] = (char)strtol((const char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
-    return bytes;
+    uint64_t length = 0;
+    if (place)
+        memcpy(&length, heap + json_integer_value(place), sizeof length);
+    return length;
 }
 
-static json_t *hex_of(const char *bytes, size_t length)
+/* A copy, so that the sanitizer sees a read past its end. */
+static const char *bytes_of(const json_t *place)
 {
-    autofree char *hex = xmalloc(2 * length + 1);
-    for (size_t i = 0; i < 2 * length; i++)
-        hex[i] = "0123456789abcdef"[(unsigned char)bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
-    return bytes ? json_stringn_nocheck(hex, 2 * length) : json_null();
+    if (!place)
+        return NULL;
+    char *bytes = keep(xcalloc(length_of(place) + 1, 1));
+    return memcpy(bytes, heap + json_integer_value(place) + sizeof(uint64_t), length_of(place));
+}
+
+static json_t *put_bytes(const char *bytes, uint64_t length)
+{
+    static uint64_t written;
+    if (!bytes)
+        return json_null();
+    json_t *place = json_integer((json_int_t)written);
+    written += fwrite(&length, 1, sizeof length, stdout);
+    written += fwrite(bytes, 1, length, stdout);
+    return place;
+}
+
+static void read_request(void)
+{
+    request = json_loadf(stdin, JSON_DISABLE_EOF_CHECK, NULL);
+    size_t size = (size_t)json_integer_value(json_object_get(request, "heap_size"));
+    heap = xmalloc(size + 1);
+    if (fread(heap, 1, size, stdin) != size)
+        abort();
 }
 
 static const char *text(const char *key)
@@ -75,8 +96,7 @@ static struct warmcell_command command(void)
 static int feed(warmcell_process *process)
 {
     const json_t *input = json_object_get(request, "stdin");
-    int code =
-        input ? warmcell_process_write(process, bytes_of(input), json_string_length(input) / 2, &error) : 0;
+    int code = input ? warmcell_process_write(process, bytes_of(input), length_of(input), &error) : 0;
     if (number("close"))
         warmcell_process_close_stdin(process);
     return code;
@@ -90,8 +110,8 @@ static int collect(warmcell_process *process)
         json_object_update_new(response,
                                json_pack("{si sb so so sb ss?}", "exit_code", result->exit->exit_code,
                                          "timed_out", result->exit->timed_out, "stdout",
-                                         hex_of(result->out.data, result->out.length), "stderr",
-                                         hex_of(result->err.data, result->err.length), "truncated",
+                                         put_bytes(result->out.data, result->out.length), "stderr",
+                                         put_bytes(result->err.data, result->err.length), "truncated",
                                          result->out.cut || result->err.cut || result->skipped,
                                          "commit_error", result->exit->commit_error));
     return code;
@@ -128,13 +148,9 @@ static int write_files(void)
     autofree struct warmcell_file *files = xcalloc(count, sizeof *files);
     for (size_t i = 0; i < count; i++) {
         const json_t *content = json_array_get(contents, i);
-        files[i] = (struct warmcell_file){sizeof *files,
-                                          (uint32_t)number("flags"),
-                                          (uint32_t)number("type"),
-                                          (uint32_t)number("mode"),
-                                          paths[i],
-                                          bytes_of(content),
-                                          json_string_length(content) / 2};
+        files[i] = (struct warmcell_file){
+            sizeof *files, (uint32_t)number("flags"), (uint32_t)number("type"), (uint32_t)number("mode"),
+            paths[i],      bytes_of(content),         length_of(content)};
     }
     return warmcell_write_files(sandbox, files, count, &list, &error);
 }
@@ -172,17 +188,17 @@ static json_t *entries(void)
     for (size_t i = 0; (entry = warmcell_list_entry(list, i)); i++)
         json_array_append_new(array,
                               json_pack("{so ss? si si si sI sI sI sb so}", "path",
-                                        hex_of(entry->path, strlen(entry->path)), "message", entry->message,
-                                        "errno", entry->os_error, "type", (int)entry->type, "mode",
-                                        (int)entry->mode, "size", (json_int_t)entry->size, "mtime",
+                                        put_bytes(entry->path, strlen(entry->path)), "message",
+                                        entry->message, "errno", entry->os_error, "type", (int)entry->type,
+                                        "mode", (int)entry->mode, "size", (json_int_t)entry->size, "mtime",
                                         (json_int_t)entry->mtime, "line", (json_int_t)entry->line, "is_cut",
-                                        entry->is_cut, "content", hex_of(entry->content, entry->length)));
+                                        entry->is_cut, "content", put_bytes(entry->content, entry->length)));
     return array;
 }
 
 int main(void)
 {
-    request = json_loadf(stdin, 0, NULL);
+    read_request();
     response = json_object();
     int code = warmcell_connect(text("handle"), WARMCELL_NO_RENEWAL, &sandbox, &error);
     code = code ? code : perform(text("call"));
@@ -191,5 +207,6 @@ int main(void)
                                                "list_is_truncated", warmcell_list_is_truncated(list)));
     warmcell_list_free(list);
     warmcell_sandbox_close(sandbox);
+    putchar('\n');
     return json_dumpf(response, stdout, JSON_COMPACT) < 0;
 }

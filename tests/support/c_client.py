@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 from types import SimpleNamespace
 
@@ -17,12 +18,24 @@ ERRORS = {
 }
 TYPES = [None, "file", "directory", "symlink", "other"]
 FILE_ERROR = 11
+LENGTH = struct.Struct("Q")
 
 
-def to_json(value):
+def to_json(value, heap):
     if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
-    return int(value) if isinstance(value, int) else os.fsencode(value).hex()
+        return [to_json(item, heap) for item in value]
+    if isinstance(value, int):
+        return int(value)
+    data, place = os.fsencode(value), len(heap)
+    heap += LENGTH.pack(len(data)) + data
+    return place
+
+
+def bytes_at(heap, place):
+    if place is None:
+        return None
+    start = place + LENGTH.size
+    return heap[start : start + LENGTH.unpack_from(heap, place)[0]]
 
 
 class Client:
@@ -36,14 +49,18 @@ class Client:
 
     def call(self, call, **fields):
         fields |= {"call": call, "handle": self._handle}
-        request = json.dumps({key: to_json(value) for key, value in fields.items() if value is not None})
+        heap = bytearray()
+        fields = {key: to_json(value, heap) for key, value in fields.items() if value is not None}
+        request = json.dumps(fields | {"heap_size": len(heap)}).encode() + heap
         program = self.cli.build / "tests/library_call"
-        done = subprocess.run([program], input=request.encode(), env=self.cli.env, capture_output=True, timeout=120)
+        done = subprocess.run([program], input=request, env=self.cli.env, capture_output=True, timeout=120)
         assert done.returncode == 0, done.stderr
-        response = json.loads(done.stdout, object_hook=lambda fields: SimpleNamespace(**fields))
+        heap, _, line = done.stdout.rpartition(b"\n")
+        response = json.loads(line, object_hook=lambda fields: SimpleNamespace(**fields))
+        response.streams = [bytes_at(heap, getattr(response, name, None)) for name in ("stdout", "stderr")]
         for entry in response.entries:
-            entry.path = os.fsdecode(bytes.fromhex(entry.path))
-            entry.content = None if entry.content is None else bytes.fromhex(entry.content)
+            entry.path = os.fsdecode(bytes_at(heap, entry.path))
+            entry.content = bytes_at(heap, entry.content)
         if response.code not in (0, FILE_ERROR):
             raise ERRORS.get(response.code, sdk.Error)(response.message)
         return response
@@ -60,8 +77,7 @@ class Client:
 
     def collect(self, call, **fields):
         ended = self.call(call, **fields)
-        streams = bytes.fromhex(ended.stdout), bytes.fromhex(ended.stderr)
-        return sdk.Result(ended.exit_code, *streams, ended.timed_out, ended.truncated, None, ended.commit_error)
+        return sdk.Result(ended.exit_code, *ended.streams, ended.timed_out, ended.truncated, None, ended.commit_error)
 
     def run(self, command, stdin=None, **options):
         return self.collect("run", stdin=stdin, close=1, **self._command(command, stdin is not None, **options))

@@ -16,10 +16,11 @@ ORDINARY_UID = 54321
 
 
 def wait_for(condition, what, timeout=60):
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < timeout, f"timed out waiting for {what}"
+        time.sleep(min(0.02 + waited / 5, 0.1))  # many a condition starts a program, and would keep a core busy
     return result
 
 
