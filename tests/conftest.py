@@ -12,7 +12,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # children only exec
 pytest.register_assert_rewrite("support")
 
 import warmcell as sdk  # noqa: E402
-from support import c_client  # noqa: E402
+from support import c_client, schedule  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
 from support.runtimes import Local  # noqa: E402
 from support.sweep import sweep  # noqa: E402
@@ -30,6 +30,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.pluginmanager.register(schedule)
     config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
     config.addinivalue_line("markers", "one_runtime_under_asan: the sanitizer build leaves gvisor out")
     config.addinivalue_line("markers", "every_runtime: always runs on the runtimes that need a service too")

@@ -25,7 +25,7 @@ VERSION = re.search(r"version: '(.*)'", (ROOT / "meson.build").read_text())[1]
 
 def sh(script, folder, prefix=()):
     """With the flags and the cache of build/, so that ccache has most objects."""
-    env = PATH | {"HOME": str(folder), "WARMCELL_MESON_ARGS": "-Dwerror=true"}
+    env = PATH | {"HOME": str(folder), "WARMCELL_MESON_ARGS": "-Dwerror=true", "DPKG_DEB_COMPRESSOR_LEVEL": "0"}
     env["CCACHE_CONFIGPATH"] = str(ROOT / "tools/ccache.conf")
     env["CCACHE_DIR"] = subprocess.check_output(["ccache", "--get-config", "cache_dir"], text=True).strip()
     result = subprocess.run([*prefix, "bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
