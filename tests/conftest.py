@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("support")
 import warmcell as sdk  # noqa: E402
 from support import c_client, schedule  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
+from support.relay import relay_channels  # noqa: E402
 from support.runtimes import Local  # noqa: E402
 from support.sweep import sweep  # noqa: E402
 from support.world import World  # noqa: E402
@@ -111,6 +112,18 @@ def own_folder(build):
 def warmcell(build):
     with own_folder(build) as cli:
         yield cli
+
+
+@pytest.fixture(autouse=True)
+def beside_the_runtime(request, monkeypatch):
+    """A guest that is reached over TCP has an address that means something else outside its runtime's network."""
+    runtime = RUNTIMES[request.getfixturevalue("allocator")] if "allocator" in request.fixturenames else None
+    with contextlib.ExitStack() as stack:
+        if runtime and not runtime.is_local:
+            cli = request.getfixturevalue("warmcell")
+            cli.use(runtime)
+            relay_channels(cli, monkeypatch, stack)
+        yield
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def cases(pattern):
 
 
 def run(warmcell, program, name):
-    argv = [warmcell.build / "tests" / program, name]
+    argv = [*warmcell.prefix, warmcell.build / "tests" / program, name]
     result = subprocess.run(argv, env=warmcell.env, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0 and f"[       OK ] {name}" in result.stdout, result.stdout[-300:] + result.stderr
 

@@ -36,6 +36,7 @@ def test_host_shows_only_usr_and_a_little_of_etc(manager, sandbox):
     assert sandbox.sh("for d in / /etc /usr /dev /home; do touch $d/x 2>/dev/null && echo $d; done; true") == ""
 
 
+@pytest.mark.local_only
 def test_sandbox_has_only_a_loopback_of_its_own(sandbox):
     probe = """python3 -c '
 import socket, sys
@@ -64,8 +65,9 @@ def reach(task):
     traced = libc.ptrace(16, task, 0, 0) == 0
     return [works(lambda: open(f"/proc/{task}/mem", "rb")), works(lambda: os.kill(task, 0)), traced]
 own = subprocess.Popen(["sleep", "300"])
-guest = [int(path.split("/")[-1]) for pid in (1, 2, os.getppid()) for path in glob.glob(f"/proc/{pid}/task/*")]
-print(len(guest) > 8, any(any(reach(task)) for task in guest), all(reach(own.pid)))
+pids = [pid for pid in os.listdir("/proc") if pid.isdigit() and "Uid:\\t0\\t" in open(f"/proc/{pid}/status").read()]
+guest = [int(path.split("/")[-1]) for pid in pids for path in glob.glob(f"/proc/{pid}/task/*")]
+print(len(guest) > 8 and {1, os.getppid()} <= set(guest), any(any(reach(task)) for task in guest), all(reach(own.pid)))
 own.kill()
 """
     assert sandbox.exec("--", "python3", "-c", probe).out == "True False True\n"
@@ -73,6 +75,7 @@ own.kill()
     assert sandbox.sh("echo alive") == "alive\n"
 
 
+@pytest.mark.local_only
 def test_command_cannot_reach_the_guests_sockets(sandbox):
     assert "sockets" in sandbox.sh("cat /proc/mounts")
     assert "Permission denied" in sandbox.exec("--", "ls", "/.warmcell/guest/sockets", status=2).err
@@ -124,10 +127,10 @@ def test_command_has_no_terminal_of_the_hosts(manager, runtime):
     os.close(theirs)
 
 
-def test_isolation_class_is_the_real_one(manager, sandbox, allocator):
+def test_isolation_class_is_the_real_one(manager, sandbox):
     shares_kernel = sandbox.sh("uname -r").strip() == os.uname().release
-    assert manager.pool()["isolation"] == ("shared-kernel" if shares_kernel else "user-kernel")
-    assert shares_kernel == (allocator == "process")
+    assert manager.pool()["isolation"] == manager.warmcell.runtime.isolation
+    assert shares_kernel == (manager.warmcell.runtime.isolation == "shared-kernel")
     if shares_kernel:
         assert "Seccomp:\t2" in sandbox.sh("cat /proc/self/status")
         assert int(sandbox.sh("grep -w 1000 /proc/self/uid_map").split()[1]) >= 2_000_000_000

@@ -126,6 +126,7 @@ def test_policy_guards_each_sandbox_from_before_it_exists_until_it_is_gone(serve
     assert list(history)[-1] == sandbox.id
 
 
+@pytest.mark.local_only
 def test_next_start_sweeps_what_a_killed_manager_left(serve, runtime):
     manager = serve(runtime + 'min = 3; policy = { plugin = "witness"; };')
     manager.wait_until(ready=3)

@@ -19,6 +19,7 @@ def fetched(path, source):
     return ROOT / "build" / path
 
 
+@pytest.mark.local_only
 def test_grpcurl_claims_and_works_from_the_proto_files(manager, tmp_path):
     program = fetched("peers/bin/grpcurl", "micromamba")
 

@@ -108,6 +108,7 @@ def test_sigkill_of_the_client_leaves_nothing(warmcell, runtime):
     wait_for(lambda: not leftovers(warmcell, sandbox_id), "the private manager to clean up")
 
 
+@pytest.mark.local_only
 def test_sandbox_dies_with_a_killed_private_manager_and_the_next_one_sweeps(alone, runtime):
     client, sandbox_id = start_waiting(alone, "--config", alone.write_config(f'name = "other"; {runtime}'))
     [manager] = Path(f"/proc/{client.pid}/task/{client.pid}/children").read_text().split()

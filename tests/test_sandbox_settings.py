@@ -55,10 +55,14 @@ def test_disk_filler_gets_enospc_across_all_roots(small, tmp_path):
     assert small.sh("ls -A; cat kept") == "kept\nold\n"
 
 
+def is_cpu_cgroup(path):
+    return any(os.path.exists(f"{path}/{name}") for name in ("cpu.max", "cpu.cfs_quota_us"))
+
+
 @pytest.mark.plain_only
 def test_cpu_is_held_to_its_share(serve, runtime):
     sandbox = serve(runtime + "min = 0; sandbox = { cpus = 0.25; };").claim()
-    cgroup = next(path for path in remains_of(sandbox.id, "/dev/null") if os.path.exists(f"{path}/cpu.stat"))
+    cgroup = next(path for path in remains_of(sandbox.id, "/dev/null") if is_cpu_cgroup(path))
 
     def throttled():
         with open(f"{cgroup}/cpu.stat") as stat:

@@ -53,7 +53,8 @@ class Client:
         fields = {key: to_json(value, heap) for key, value in fields.items() if value is not None}
         request = json.dumps(fields | {"heap_size": len(heap)}).encode() + heap
         program = self.cli.build / "tests/library_call"
-        done = subprocess.run([program], input=request, env=self.cli.env, capture_output=True, timeout=120)
+        argv = [*self.cli.prefix, program]
+        done = subprocess.run(argv, input=request, env=self.cli.env, capture_output=True, timeout=120)
         assert done.returncode == 0, done.stderr
         heap, _, line = done.stdout.rpartition(b"\n")
         response = json.loads(line, object_hook=lambda fields: SimpleNamespace(**fields))
