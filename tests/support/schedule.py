@@ -3,8 +3,19 @@
 import pytest
 
 # Each worker takes a file at a time, so one of these must not start last.
-LONGEST_FIRST = """install network lazy_commit network_failures commands leases client_files client_commands manager
-    network_setup other_clients""".split()
+LONGEST_FIRST = [
+    "install",
+    "network",
+    "lazy_commit",
+    "network_failures",
+    "commands",
+    "leases",
+    "client_files",
+    "client_commands",
+    "manager",
+    "network_setup",
+    "other_clients",
+]
 
 # On each axis: the value that the plain build always runs, and one that it may leave to the sanitizer build.
 AXES = {"allocator": ("gvisor", "process"), "policy": ("nftables", "ebpf")}
