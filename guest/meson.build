@@ -25,12 +25,13 @@ hook_header = custom_target(
 )
 
 # Static, so that it runs in any image.
-executable(
+guest = executable(
   'warmcell-guest',
   files(
     'fuse.c',
     'main.c',
     'probe.c',
+    'routes.c',
     'secret.c',
     'server.c',
     'settings.c',

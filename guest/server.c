@@ -8,36 +8,12 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "guest/commands/background.h"
-#include "guest/commands/exec.h"
-
-#include "guest/files/service.h"
 #include "guest/guest.h"
+#include "guest/routes.h"
 #include "guest/warm_up.h"
 
 enum {
     LARGEST_REQUEST = 8 << 20
-};
-
-static const struct rpc_route routes[] = {
-    {&RPC_EXEC, serve_exec},
-    {&RPC_START, serve_start},
-    {&RPC_ATTACH, serve_attach},
-    {&RPC_SEND_INPUT, serve_send_input},
-    {&RPC_SIGNAL, serve_signal},
-    {&RPC_RESIZE, serve_resize},
-    {&RPC_SET_ENVIRONMENT, serve_set_environment},
-    {&RPC_WRITE_FILES, serve_write_files},
-    {&RPC_WRITE_FILE, serve_write_file},
-    {&RPC_GET_READ_FILES_PLAN, serve_get_read_files_plan},
-    {&RPC_READ_FILES, serve_read_files},
-    {&RPC_READ_FILE, serve_read_file},
-    {&RPC_STAT, serve_stat},
-    {&RPC_REMOVE, serve_remove},
-    {&RPC_RENAME, serve_rename},
-    {&RPC_LIST_FILES, serve_list_files},
-    {&RPC_GREP, serve_grep},
-    {0},
 };
 
 static bool admits(void *context, const char *certificate)
@@ -99,7 +75,7 @@ static int start_servers(struct guest *guest, struct secret *secret, struct rpc_
 
     autofree char *data = on_socket(settings, "data");
     autofree char *port = on_port(settings->port);
-    const struct rpc_server_setup setup = {.routes = routes,
+    const struct rpc_server_setup setup = {.routes = guest_routes,
                                            .context = guest,
                                            .largest_request = LARGEST_REQUEST,
                                            .listen = data,

@@ -1,43 +1,46 @@
-"""Runs each libFuzzer target briefly. FUZZ_SECONDS makes that longer."""
+"""Runs each libFuzzer target briefly. tools/fuzz runs them for longer, through FUZZ_SECONDS and FUZZ_FOLDER."""
 
 import os
-import struct
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from support.fuzz_seeds import SEEDS
+from support.harness import ROOT
 
-def name(text):
-    return b"".join(bytes([len(label)]) + label for label in text.split(b".")) + b"\0"
-
-
-def packet(flags, asked, kind, *answers):
-    records = (name(owner) + struct.pack(">HHIH", of, 1, 60, len(data)) + data for owner, of, data in answers)
-    wire = struct.pack(">6H", 0, flags, 1, len(answers), 0, 0) + name(asked) + struct.pack(">HH", kind, 1)
-    wire += b"".join(records)
-    return bytes([len(wire)]) + wire
-
-
-SEEDS = {
-    "rules": [b"*.a.test:1-9/udp", b"[2001:db8::/32]:53", b"192.0.2.0/24", b"https://user@a.test:8443/x", b"g@a:b"],
-    "gate": [
-        packet(0x100, b"a.test", 1)
-        + packet(0x8180, b"a.test", 1, (b"a.test", 5, name(b"b.test")))
-        + packet(0x8180, b"b.test", 1, (b"b.test", 1, bytes([192, 0, 2, 1])), (b"b.test", 1, bytes([192, 0, 2, 2]))),
-        packet(0x100, b"A.test", 28) + packet(0x8180, b"a.test", 28, (b"a.test", 28, bytes(16))),
-        packet(0x100, b"a.test", 15) + packet(0x8180, b"a.test", 15, (b"a.test", 15, b"\0\1" + name(b"mail.test"))),
-    ],
+RUNS = {"rules": 20000, "gate": 15000, "config": 3000, "trace": 1500, "handle": 2000, "guest": 1500}
+# So that a target cannot pass by being refused at the door.
+REACHED = {
+    "rules": {"rules_cover"},
+    "gate": {"search_read", "reply_write"},
+    "config": {"sandbox_config_guest_args", "add_mount", "read_tls", "egress_config_read"},
+    "trace": {"table_read", "json_lines_read", "sort_claims"},
+    "handle": {"warmcell_sandbox_handle", "rpc_channel_pinned", "unix_uri"},
+    "guest": {*re.findall(r"serve_\w+", (ROOT / "guest/routes.c").read_text()), "move_across", "environment_commit"},
 }
 
 
 @pytest.mark.plain_only
 @pytest.mark.parametrize("target", SEEDS)
 def test_fuzzer_finds_nothing(build, tmp_path, target):
-    for number, seed in enumerate(SEEDS[target]):
-        (tmp_path / str(number)).write_bytes(seed)
+    folder = Path(os.environ.get("FUZZ_FOLDER", tmp_path)) / target
+    (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS[target]()):
+        (folder / "corpus" / f"seed{number}").write_bytes(seed)
     seconds = os.environ.get("FUZZ_SECONDS")
-    length = [f"-max_total_time={seconds}"] if seconds else ["-runs=60000", "-seed=1"]
+    length = [f"-max_total_time={seconds}"] if seconds else [f"-runs={RUNS[target]}", "-seed=1"]
+    options = ["-max_len=2200", "-timeout=60", "-print_coverage=1", *length, "corpus"]
     # The sanitizers of clang 14 cannot cope with the address randomisation of recent kernels.
-    argv = ["setarch", "--addr-no-randomize", build / f"tests/fuzz/fuzz_{target}", "-max_len=2200", *length, tmp_path]
-    result = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert result.returncode == 0 and "Done " in result.stderr, result.stderr[-4000:]
+    argv = ["setarch", "--addr-no-randomize", build / f"tests/fuzz/fuzz_{target}", *options]
+    env = os.environ | {"LSAN_OPTIONS": "print_suppressions=0"}
+    result = subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True, errors="replace")
+    (folder / "log").write_text(result.stderr)
+
+    report = re.sub(r"(?m)^(#\d+|\s*(UN)?COVERED_|\s*NEW_FUNC).*\n", "", result.stderr)
+    if result.returncode:
+        pytest.fail(f"{report[-8000:]}\nThe input and the log are in {folder}", pytrace=False)
+    reached = re.findall(r"(?m)^COVERED_FUNC: .* edges: \S+ (\w+)", result.stderr)
+    assert set(reached) >= REACHED[target]
+    print(f"\n{target}: {re.search('Done .*', report)[0]}, {len(reached)} functions reached")

@@ -290,7 +290,8 @@ def test_adds_at_once_leave_one_whole_image(warmcell):
 def test_full_disk_leaves_the_old_image(warmcell, room):
     layout(warmcell.folder / "small", says("small"))
     layout(warmcell.folder / "large", tar(entry("data", os.urandom(2 << 20))))
-    script = '"$0" image add x small >/dev/null; ! "$0" image add x large; cat home/images/content/*/rootfs/*; ls home/images/content/*'
+    script = '"$0" image add x small >/dev/null; ! "$0" image add x large'
+    script += "; cat home/images/content/*/rootfs/*; ls home/images/content/*"
     warmcell.prefix = [
         *with_own_mounts(f"mkdir home; mount -t tmpfs -o size={room},mode=700 none home"),
         "sh",

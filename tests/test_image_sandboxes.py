@@ -70,7 +70,8 @@ def test_layers_and_modes_show_as_in_a_container(warmcell, ordinary, runtime, wh
     )
     upper = tar(entry("d/.wh.gone"), entry("opaque/.wh..wh..opq"), entry("opaque/new"))
     cli("image", "add", "box", layout(cli.folder / "oci", busybox(), lower, upper))
-    script = "echo $0; ls /d/* /opaque/*; cat /shadow || echo denied; cat /app/own seed; stat -c %h /bin/sh; touch /tmp/f /var/tmp/f"
+    script = "echo $0; ls /d/* /opaque/*; cat /shadow || echo denied; cat /app/own seed; stat -c %h /bin/sh"
+    script += "; touch /tmp/f /var/tmp/f"
     out = cli("run", "--config", cli.write_config(runtime + 'sandbox = { image = "box"; };'), "-c", script).out
     assert out.split() == ["sh", "/d/kept", "/opaque/new", "denied", "app's", "seeded", "7"]
     assert not list(cli.folder.glob("home/images/pins/*"))

@@ -158,6 +158,14 @@ static void forget_oldest(struct guest *guest)
     }
 }
 
+void background_clear(struct guest *guest)
+{
+    for (struct background *old = NULL; (old = LIST_FIRST(&guest->background)); free(old)) {
+        backlog_drop_before(&old->backlog, old->backlog.end);
+        LIST_REMOVE(old, link);
+    }
+}
+
 static void ended(void *context, const struct ending *ending)
 {
     struct background *background = context;

@@ -70,6 +70,16 @@ void environment_init(struct environment *environment, const struct settings *se
         store(environment, settings->env.items[i], 0);
 }
 
+void environment_clear(struct environment *environment)
+{
+    for (char *text = NULL; (text = tree_any(&environment->variables));)
+        forget(environment, text);
+    strv_clear(&environment->base.pairs);
+    free(environment->base.directory);
+    free(environment->group);
+    free(environment->directory);
+}
+
 struct sorting {
     struct strv *set;
     struct strv unset;

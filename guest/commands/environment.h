@@ -30,6 +30,7 @@ struct environment {
 };
 
 void environment_init(struct environment *environment, const struct settings *settings);
+void environment_clear(struct environment *environment);
 
 /* A command arrives. `group` is empty for one of its own. `alone` says that no other is running. The base is
  * valid until the next one arrives. */

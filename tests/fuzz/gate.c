@@ -1,12 +1,10 @@
 /* All that the gate does with packets. The input is a sandbox's question and then a resolver's answers, each
  * after a byte with its length. */
-#include <assert.h>
 #include <sys/param.h>
 
 #include "plugins/gate/message.h"
 #include "rules/rules.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "tests/fuzz/target.h"
 
 /* A copy, so that a read past its end is seen. */
 static struct wire next_packet(const uint8_t **data, size_t *size)

@@ -1,19 +1,93 @@
-# libFuzzer comes with clang, whatever compiles the rest.
+# libFuzzer comes with clang, whatever compiles the rest. Only the code that reads a target's input is compiled again
+# with its coverage and sanitizers; all else comes from the usual libraries.
+if sanitized or not is_variable('guest')
+  subdir_done()
+endif
+
+guest_objects = static_library('guest_objects', objects: guest.extract_all_objects(recursive: false), build_by_default: false)
+rpc_links = ['-lgrpc', '-lgpr', '-lprotobuf-c', '-lssl', '-lcrypto']
+base_readers = ['base/error', 'base/memory', 'base/strv', 'base/text']
+rule_readers = ['rules/address', 'rules/cover', 'rules/list', 'rules/parse']
+
+# For each: its own files, the files to instrument, libraries, and arguments for the linker.
 fuzzers = {
-  'fuzz_rules': [files('rules.c'), []],
-  'fuzz_gate': [files('gate.c') + gate_message_sources, ['-lldns']],
-}
-foreach name, parts : fuzzers
-  custom_target(
-    input: [parts[0], rules_sources, files('../../base/error.c', '../../base/memory.c', '../../base/strv.c', '../../base/text.c')],
-    output: name,
-    command: [
-      find_program('clang'), '-g', '-O1', '-D_GNU_SOURCE', '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/abi',
-      '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all', '@INPUT@', parts[1], '-o', '@OUTPUT@',
+  'rules': [['rules'], rule_readers, [], []],
+  'gate': [['gate'], rule_readers + 'plugins/gate/message', [], ['-lldns']],
+  'config': [
+    ['config', 'target'],
+    rule_readers + [
+      'base/path', 'base/units', 'core/config/config', 'core/config/egress', 'core/config/group', 'core/config/listen',
+      'core/config/sandbox', 'core/config/source', 'core/plugin/options',
     ],
-    build_by_default: not sanitized,
+    [core_library],
+    ['-lconfig', '-luv', '-Wl,--wrap=plugin_load,--wrap=plugin_free'],
+  ],
+  'trace': [
+    ['trace', 'target'],
+    [
+      'base/units', 'sim/trace/cells', 'sim/trace/columns', 'sim/trace/date', 'sim/trace/json_lines', 'sim/trace/lines',
+      'sim/trace/number', 'sim/trace/row', 'sim/trace/table', 'sim/trace/trace',
+    ],
+    [sim_library],
+    ['-lcsv', '-ljansson', '-lz'],
+  ],
+  'handle': [
+    ['handle'],
+    ['base/path', 'base/unix_socket', 'client/handle', 'client/sandbox', 'rpc/channel', 'rpc/identity'],
+    [client_library, rpc_library],
+    rpc_links + '-ljansson',
+  ],
+  'guest': [
+    ['guest/calls', 'guest/commands', 'guest/guest', 'guest/mutator'],
+    [
+      'base/glob', 'base/path', 'base/walk', 'rpc/codec', 'guest/commands/background', 'guest/commands/backlog',
+      'guest/commands/environment', 'guest/commands/exec', 'guest/commands/invocation', 'guest/commands/pipes',
+      'guest/commands/process', 'guest/files/grep', 'guest/files/listing', 'guest/files/moving', 'guest/files/plan',
+      'guest/files/reading', 'guest/files/resolve', 'guest/files/search', 'guest/files/task', 'guest/files/write',
+      'guest/files/writing', 'guest/shell/shell',
+    ],
+    [guest_objects, rpc_library],
+    rpc_links + ['-luv', '-lpcre2-8'],
+  ],
+}
+
+clang = [find_program('clang'), '-fno-sanitize-recover=all']
+objects = {}
+own_files = []
+foreach name, parts : fuzzers
+  sources = base_readers + parts[1]
+  foreach own : parts[0]
+    sources += 'tests/fuzz' / own
+    own_files += own + '.c' in own_files ? [] : own + '.c'
+  endforeach
+  inputs = []
+  foreach source : sources
+    if source not in objects
+      coverage = source.startswith('tests/') ? [] : '-fsanitize=fuzzer-no-link'
+      # glibc's obstack.h aligns by adding to a null pointer.
+      leniency = source == 'guest/files/task' ? '-fno-sanitize=pointer-overflow' : []
+      object = custom_target(
+        input: [meson.project_source_root() / source + '.c', proto_headers],
+        output: source.underscorify() + '.o',
+        depfile: source.underscorify() + '.d',
+        depends: hook_header,
+        command: [
+          clang, coverage, '-fsanitize=address,undefined', '-gline-tables-only', '-O0', '-D_GNU_SOURCE',
+          default_plugins, '-I@SOURCE_ROOT@', '-I@SOURCE_ROOT@/abi', '-Iproto', '-I.', '-MMD', '-MF', '@DEPFILE@',
+          leniency, '-c', '@INPUT0@', '-o', '@OUTPUT@',
+        ],
+      )
+      objects += {source: object}
+    endif
+    inputs += objects[source]
+  endforeach
+  custom_target(
+    input: inputs + parts[2] + [rules_library, base_library],
+    output: 'fuzz_' + name,
+    command: [clang, '-fsanitize=fuzzer,address,undefined', '@INPUT@', parts[3], '-o', '@OUTPUT@'],
+    build_by_default: true,
   )
 endforeach
 
 # So that the usual warnings, and the linters, see them too.
-static_library('fuzz_targets', 'gate.c', 'rules.c', dependencies: [rules, ldns])
+static_library('fuzz_targets', own_files, dependencies: [core, ldns, rpc])

@@ -1,10 +1,7 @@
 /* Any text is refused with a message, or has a normal form that stands for the same rules. */
-#include <assert.h>
-
-#include "base/text.h"
 #include "rules/rules.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+#include "base/text.h"
+#include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
