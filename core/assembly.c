@@ -51,7 +51,7 @@ static int open_allocator(struct assembly *assembly, const struct instance_setup
     if (!assembly_isolation(assembly))
         return error_set(err, EPROTO, "it declares no isolation class that this warmcell knows");
     if (!assembly->config->policy.plugin && !(assembly->info.attachments & WARMCELL_ATTACHMENT_NONE))
-        return error_set(err, EINVAL, "its sandboxes always have a network, so the pool needs a policy");
+        return error_set(err, ENONET, "its sandboxes always have a network, so the pool needs a policy");
     assembly->attachment = WARMCELL_ATTACHMENT_NONE;
     return 0;
 }
@@ -165,11 +165,12 @@ int assembly_start_policy(const struct assembly *assembly, const struct config *
         return 0;
     autofree char *plugins = install_path("plugins");
     struct address_text address = address_format(&config->remote.address);
-    const struct warmcell_policy_setup setup = {.size = sizeof setup,
-                                                .flags = is_private ? WARMCELL_POLICY_PRIVATE : 0,
-                                                .plugin_dir = plugins,
-                                                .public_address =
-                                                    config->remote.listen ? address.text : NULL};
+    bool over_tcp = assembly->info.flags & WARMCELL_ALLOCATOR_TCP;
+    const struct warmcell_policy_setup setup = {
+        .size = sizeof setup,
+        .flags = (is_private ? WARMCELL_POLICY_PRIVATE : 0) | (over_tcp ? WARMCELL_POLICY_TCP_GUESTS : 0),
+        .plugin_dir = plugins,
+        .public_address = config->remote.listen ? address.text : NULL};
     struct warmcell_message failure = {""};
     int32_t status = policy->plugin->calls.policy.start(policy->self, &setup, &failure);
     if (status == 0)

@@ -20,9 +20,13 @@ struct warmcell_network {
     const char *const *resolvers; /* for its resolv.conf */
     const char *const *labels;    /* KEY=VALUE pairs by which the policy selects it */
     /* The kernel forwards `public_port` of the manager's host to `guest_port` of the sandbox, where the guest
-     * must serve too. Both are 0 when there is no such way in. */
+     * must serve too. Both are 0 when there is no such way in, unless there is a `bootstrap_port`. */
     uint32_t public_port;
     uint32_t guest_port;
+    /* On a veth, for WARMCELL_POLICY_TCP_GUESTS: the manager can reach this port of the sandbox's first
+     * address, and any client on its host can reach `guest_port` there. Else 0. */
+    uint32_t bootstrap_port;
+    uint32_t reserved;
 };
 
 #endif

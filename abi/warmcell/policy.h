@@ -56,7 +56,9 @@ struct warmcell_policy_info {
 
 enum {
     /* The manager serves one process, beside any others on the host: take no fixed name or address. */
-    WARMCELL_POLICY_PRIVATE = 1
+    WARMCELL_POLICY_PRIVATE = 1,
+    /* The allocator has WARMCELL_ALLOCATOR_TCP, so this host must reach each guest's two ports. */
+    WARMCELL_POLICY_TCP_GUESTS = 2
 };
 
 struct warmcell_policy_setup {

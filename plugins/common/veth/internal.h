@@ -25,6 +25,7 @@ struct plan {
     struct prefix subnet;
     struct address gateway;
     bool ipv6;
+    bool tcp_guests;
     uint16_t gate_port;
     struct address public_address; /* all zero when no client is on another host */
     unsigned first_public_port;

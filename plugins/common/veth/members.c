@@ -21,13 +21,14 @@ struct member *member_new(struct veth *veth, const char *id, unsigned slot)
 {
     const struct plan *plan = &veth->plan;
     struct member *member = xmalloc(sizeof *member);
-    *member =
-        (struct member){.link = {.address = subnet_address(&plan->subnet, slot), .gateway = plan->gateway},
-                        .veth = veth,
-                        .slot = slot,
-                        .namespace = -1,
-                        .port_holder = -1,
-                        .sockets = {-1, -1}};
+    *member = (struct member){.link = {.address = subnet_address(&plan->subnet, slot),
+                                       .gateway = plan->gateway,
+                                       .open_to_host = plan->tcp_guests},
+                              .veth = veth,
+                              .slot = slot,
+                              .namespace = -1,
+                              .port_holder = -1,
+                              .sockets = {-1, -1}};
     if (plan->ipv6)
         member->link.address6 = subnet_twin(prefix_of(&member->link.address)).address;
     snprintf(member->id, sizeof member->id, "%s", id);
@@ -175,7 +176,9 @@ static void hand_over(const struct member *member)
                                              .addresses = (const char *const[]){four, six, NULL},
                                              .resolvers = (const char *const[]){resolver.text, NULL},
                                              .public_port = link->public_port,
-                                             .guest_port = link->public_port ? GUEST_PORT : 0};
+                                             .guest_port =
+                                                 link->public_port || link->open_to_host ? GUEST_PORT : 0,
+                                             .bootstrap_port = link->open_to_host ? BOOTSTRAP_PORT : 0};
     host->finished(host, member->op, member->result, member->err.text, &network);
 }
 

@@ -1,5 +1,7 @@
 /* The pool's nftables table: the guards that hold whatever a sandbox's rules are, and NAT. It matches the
  * pool's links by the start of their names, so a link is closed from the moment that it exists. */
+#include <unistd.h>
+
 #include "plugins/common/veth/internal.h"
 
 static void declare_sets(struct script *script)
@@ -65,9 +67,18 @@ static void declare_walls(const struct plan *plan, const char *ours, struct scri
     script_add(script, "add rule", "to_host iifname != %s accept", ours);
     script_add(script, "add rule", "to_host ip daddr %s meta l4proto { tcp, udp } th dport %u accept",
                address_format(&plan->gateway).text, plan->gate_port);
+    if (plan->tcp_guests) /* only answers, on a connection that the host began */
+        script_add(script, "add rule",
+                   "to_host tcp sport { %d, %d } ct state established ct direction reply accept", GUEST_PORT,
+                   BOOTSTRAP_PORT);
     script_add(script, "add rule", "to_host goto refuse");
 
     script_add(script, "add chain", "from_host { type filter hook output priority -10; }");
+    if (plan->tcp_guests) {
+        script_add(script, "add rule", "from_host tcp dport %d accept", GUEST_PORT);
+        script_add(script, "add rule", "from_host tcp dport %d meta skuid %u accept", BOOTSTRAP_PORT,
+                   geteuid());
+    }
     script_add(script, "add rule", "from_host oifname %s ct state new reject", ours);
 
     script_add(script, "add chain", "inward { type filter hook forward priority -10; }");

@@ -12,6 +12,7 @@
 
 /* Where a guest serves clients on other hosts. */
 #define GUEST_PORT 61443
+#define BOOTSTRAP_PORT 61444
 
 /* Some ports of some addresses, which one sandbox may connect to. */
 struct opening {
@@ -48,6 +49,7 @@ struct link {
     struct address address6; /* all zero without IPv6 */
     struct address gateway;
     uint16_t public_port; /* 0 for none */
+    bool open_to_host;    /* at the guest's two ports */
     struct rules rules;
     struct openings openings;
 };

@@ -99,7 +99,9 @@ static int attach(struct filter *filter, const struct link *link, struct error *
     const struct link_value value = {.address = to_map(&link->address),
                                      .address6 = to_map(&link->address6),
                                      .gateway = to_map(&link->gateway).words[0],
-                                     .guest_port = link->public_port ? htons(GUEST_PORT) : 0};
+                                     .guest_port =
+                                         link->public_port || link->open_to_host ? htons(GUEST_PORT) : 0,
+                                     .bootstrap_port = link->open_to_host ? htons(BOOTSTRAP_PORT) : 0};
     int status = set_ranges(programs, link);
     for (size_t i = 0; status == 0 && i < link->openings.count; i++)
         status = take_step(programs, link, &(struct step){.after = &link->openings.items[i]});

@@ -78,6 +78,11 @@ static __always_inline struct flow_key fragment_key(__u32 link, const struct pac
                              .kind = FLOW_FRAGMENT};
 }
 
+static __always_inline bool is_guests(const struct link_value *link, __u16 port)
+{
+    return port && (port == link->guest_port || port == link->bootstrap_port);
+}
+
 /* A flow goes on after its opening has expired. A SYN never belongs to one. */
 static __always_inline bool may_pass(__u32 index, const struct link_value *link, const struct packet *packet)
 {
@@ -85,7 +90,8 @@ static __always_inline bool may_pass(__u32 index, const struct link_value *link,
     bool is_tcp = packet->protocol == IPPROTO_TCP;
     if (!is_tcp && packet->protocol != IPPROTO_UDP)
         return false;
-    if (!packet->is_ipv6 && packet->destination.words[0] == link->gateway)
+    bool from_guest = is_tcp && is_guests(link, transport->source);
+    if (!from_guest && !packet->is_ipv6 && packet->destination.words[0] == link->gateway)
         return transport->destination == bpf_htons(53);
 
     struct flow_key key = {.link = index,
@@ -94,7 +100,7 @@ static __always_inline bool may_pass(__u32 index, const struct link_value *link,
                            .peer_port = transport->destination,
                            .is_ipv6 = packet->is_ipv6,
                            .protocol = packet->protocol,
-                           .kind = is_tcp && transport->source == link->guest_port ? FLOW_IN : FLOW_OUT};
+                           .kind = from_guest ? FLOW_IN : FLOW_OUT};
     bool begins = is_tcp && (transport->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
     __u64 *seen = begins ? NULL : bpf_map_lookup_elem(&flows, &key);
     if (seen && is_tcp)
@@ -166,7 +172,7 @@ int to_sandbox(struct __sk_buff *skb)
     const struct link_value *link = bpf_map_lookup_elem(&links, &index);
     struct packet packet = {0};
     if (!link || !link->guest_port || !parse(skb, &packet) || packet.protocol != IPPROTO_TCP ||
-        packet.transport.destination != link->guest_port || (packet.transport.flags & TCP_RST))
+        !is_guests(link, packet.transport.destination) || (packet.transport.flags & TCP_RST))
         return TC_ACT_OK;
     const struct flow_key key = {.link = index,
                                  .peer = packet.source,

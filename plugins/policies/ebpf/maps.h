@@ -24,8 +24,8 @@ struct link_value {
     struct ip_address address;
     struct ip_address address6;
     __u32 gateway;
-    __u16 guest_port; /* 0 when no port is forwarded to it */
-    __u16 reserved;
+    __u16 guest_port; /* each 0 when nobody may connect to it */
+    __u16 bootstrap_port;
     __u64 window_start; /* refusals are reported at a limited rate */
     __u64 reported;
 };
