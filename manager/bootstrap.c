@@ -1,5 +1,6 @@
 #include "manager/bootstrap.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -46,6 +47,8 @@ struct bootstrap *bootstrap_new(const struct bootstrap_setup *setup, struct erro
     if (!setup->over_tcp)
         return self;
 
+    /* Certificates pass through the buffers of TLS, which libgrpc and OpenSSL free without wiping. */
+    mallopt(M_PERTURB, 0xff);
     struct identity theirs = {0};
     if (identity_generate(&self->ours, MANAGER_SERVER_NAME, err) < 0 ||
         identity_generate(&theirs, SANDBOX_SERVER_NAME, err) < 0) {

@@ -54,10 +54,29 @@ struct rpc_channel *rpc_channel_unix(const char *path, int largest_response, str
     struct rpc_arguments arguments = client_arguments(largest_response);
     rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
     grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
-    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    struct rpc_channel *channel = xcalloc(1, sizeof *channel);
     channel->folder = -1;
     channel->grpc = grpc_channel_create_from_fd("localhost", fd, credentials,
                                                 &(grpc_channel_args){arguments.count, arguments.items});
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
+struct rpc_channel *rpc_channel_daemon(const char *path, const char *header, const char *value,
+                                       int largest_response)
+{
+    rpc_borrow_library();
+    struct rpc_arguments arguments = client_arguments(largest_response);
+    rpc_add_string(&arguments, GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+    autofree char *uri = unix_uri(path);
+    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    *channel = (struct rpc_channel){
+        .grpc = grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments.count, arguments.items}),
+        .folder = -1,
+        .header = {.key = grpc_slice_from_copied_string(header),
+                   .value = grpc_slice_from_copied_string(value)},
+        .header_count = 1};
     grpc_channel_credentials_release(credentials);
     return channel;
 }
@@ -84,7 +103,7 @@ static struct rpc_channel *secure_channel(const char *uri, const char *server_na
     grpc_ssl_pem_key_cert_pair pair = {.private_key = identity->private_key,
                                        .cert_chain = identity->certificate};
     grpc_channel_credentials *credentials = grpc_ssl_credentials_create_ex(root, &pair, verify, NULL);
-    struct rpc_channel *channel = xmalloc(sizeof *channel);
+    struct rpc_channel *channel = xcalloc(1, sizeof *channel);
     channel->folder = -1;
     channel->grpc =
         grpc_channel_create(uri, credentials, &(grpc_channel_args){arguments->count, arguments->items});
@@ -148,6 +167,8 @@ void rpc_channel_free(struct rpc_channel *channel)
     if (!channel)
         return;
     grpc_channel_destroy(channel->grpc);
+    grpc_slice_unref(channel->header.key);
+    grpc_slice_unref(channel->header.value);
     close_at(&channel->folder);
     free(channel);
 }

@@ -8,6 +8,10 @@ struct rpc_channel;
 /* Plaintext, for a socket that only file modes guard. It connects now and only once, so it never reaches
  * whatever takes the path over later. */
 struct rpc_channel *rpc_channel_unix(const char *path, int largest_response, struct error *err);
+/* Plaintext, to a daemon on this host: it connects again when that has restarted. Each call has the header.
+ * It leaves libgrpc's settings to the program around it, so a plugin that uses it can be unloaded. */
+NEVER_NULL struct rpc_channel *rpc_channel_daemon(const char *path, const char *header, const char *value,
+                                                  int largest_response);
 /* Mutual TLS, with the holder of `certificate` and nobody else. */
 struct rpc_channel *rpc_channel_pinned(const char *target, const struct identity *identity,
                                        const char *certificate, struct error *err);

@@ -9,6 +9,9 @@ void rpc_exchange_begin(struct rpc_exchange *exchange, struct rpc_channel *chann
                         const struct rpc_method *method, grpc_completion_queue *queue, int64_t timeout)
 {
     exchange->method = method;
+    exchange->send_headers =
+        (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
+                  .data.send_initial_metadata = {channel->header_count, &channel->header}};
     exchange->details = grpc_empty_slice();
     exchange->call = grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
                                               grpc_slice_from_static_string(method->path), NULL,
@@ -35,7 +38,7 @@ void rpc_exchange_start_unary(struct rpc_exchange *exchange, const void *request
 {
     exchange->request = rpc_pack(request, exchange->method->sensitive);
     const grpc_op ops[] = {
-        {.op = GRPC_OP_SEND_INITIAL_METADATA},
+        exchange->send_headers,
         {.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {exchange->request}},
         {.op = GRPC_OP_SEND_CLOSE_FROM_CLIENT},
         {.op = GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&exchange->headers}},

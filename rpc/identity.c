@@ -39,7 +39,7 @@ bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint)
                   PEM_bytes_read_bio(&der, &length, NULL, PEM_STRING_X509, input, x509_no_password, NULL) &&
                   memmem(der, (size_t)length, p256, sizeof p256 - 1) &&
                   EVP_Digest(der, (size_t)length, fingerprint->sha256, NULL, EVP_sha256(), NULL);
-    OPENSSL_free(der);
+    OPENSSL_clear_free(der, (size_t)length); /* a manager keeps no certificate */
     ERR_clear_error();
     return usable;
 }

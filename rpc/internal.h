@@ -12,6 +12,8 @@
 
 /* runtime.c */
 void rpc_start_library(void);
+/* In its place, and before it: gives libgrpc no pointer into our code. */
+void rpc_borrow_library(void);
 gpr_timespec rpc_deadline(int64_t timeout);
 
 struct rpc_arguments {
@@ -53,13 +55,16 @@ void rpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *ta
 /* channel.c */
 struct rpc_channel {
     grpc_channel *grpc;
-    int folder; /* see unix_short_name() */
+    int folder;           /* see unix_short_name() */
+    grpc_metadata header; /* for every call */
+    size_t header_count;
 };
 
 /* What the client's side of any call holds. All zero to begin with. */
 struct rpc_exchange {
     grpc_call *call;
     const struct rpc_method *method;
+    grpc_op send_headers;
     grpc_byte_buffer *request;
     grpc_byte_buffer *response;
     grpc_metadata_array headers;

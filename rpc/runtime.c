@@ -18,10 +18,16 @@ static void start(void)
     grpc_init();
 }
 
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
 void rpc_start_library(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start);
+}
+
+void rpc_borrow_library(void)
+{
+    pthread_once(&once, grpc_init);
 }
 
 gpr_timespec rpc_deadline(int64_t timeout)

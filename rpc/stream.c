@@ -42,7 +42,7 @@ bool rpc_stream_send(struct rpc_stream *stream, const void *request, bool last)
     grpc_op ops[3];
     size_t count = 0;
     if (!stream->sent_headers)
-        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
+        ops[count++] = exchange->send_headers;
     stream->sent_headers = true;
     if (request) {
         exchange->request = rpc_pack(request, exchange->method->sensitive);
