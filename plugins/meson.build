@@ -9,6 +9,7 @@ common_library = static_library(
     'common/layout.c',
     'common/local.c',
     'common/namespace.c',
+    'common/syscalls.c',
   ),
   dependencies: [abi, base, rules, jansson],
 )
@@ -21,6 +22,7 @@ plugins = {
     [common, dependency('libseccomp')],
   ],
 }
+subdir('allocators/kata')
 subdir('estimators')
 subdir('gate')
 subdir('policies')

@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("support")
 
 import warmcell as sdk  # noqa: E402
 from support import c_client, schedule  # noqa: E402
+from support.containerd import KATA_RUNTIMES  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
 from support.relay import relay_channels  # noqa: E402
 from support.runtimes import Local  # noqa: E402
@@ -23,6 +24,7 @@ BUILDS = {"plain": ROOT / "build", "sanitized": ROOT / "build-sanitized"}
 RUNTIMES = {
     "gvisor": Local("gvisor", "runsc", "user-kernel"),
     "process": Local("process", "bwrap", "shared-kernel"),
+    **KATA_RUNTIMES,
 }
 
 
@@ -35,11 +37,13 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
     config.addinivalue_line("markers", "one_runtime_under_asan: the sanitizer build leaves gvisor out")
     config.addinivalue_line("markers", "every_runtime: always runs on the runtimes that need a service too")
+    config.addinivalue_line("markers", "also_on(plugin): always runs on the runtimes of that allocator too")
     config.addinivalue_line("markers", "local_only: never runs on those, not even with --every-test")
 
 
 def suits_its_runtime(item, runtime):
-    if not runtime or runtime.is_local or item.get_closest_marker("every_runtime"):
+    asked = [mark.args[0] for mark in item.iter_markers("also_on")]
+    if not runtime or runtime.is_local or item.get_closest_marker("every_runtime") or runtime.plugin in asked:
         return True
     portable = {"manager", "runtime"} & set(item.fixturenames) and not item.get_closest_marker("local_only")
     return portable and item.config.getoption("--every-test")

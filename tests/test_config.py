@@ -123,7 +123,11 @@ def test_check_starts_and_makes_nothing(warmcell):
     assert not (warmcell.folder / "state").exists()
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "conf").glob("*.conf")), ids=lambda path: path.name)
+# Those that need containerd are in test_kata.py.
+SHIPPED = sorted(path for path in (ROOT / "conf").glob("*.conf") if not path.name.startswith("kata"))
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_shipped_configs_run_a_command(warmcell, path):
     warmcell.prefix = with_own_mounts("echo 1 >/proc/sys/net/ipv4/ip_forward")
     warmcell("check", "--config", path)

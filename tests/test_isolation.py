@@ -26,6 +26,7 @@ def test_sandbox_sees_nothing_of_an_earlier_one(manager):
     later.release()
 
 
+@pytest.mark.also_on("kata")
 def test_host_shows_only_usr_and_a_little_of_etc(manager, sandbox):
     usual = {".warmcell", "bin", "dev", "etc", "home", "proc", "sbin", "sys", "tmp", "usr", "var", "workspace"}
     assert {name for name in sandbox.sh("ls -A /").split() if not name.startswith("lib")} <= usual
@@ -129,6 +130,7 @@ def test_command_has_no_terminal_of_the_hosts(manager, runtime):
     os.close(theirs)
 
 
+@pytest.mark.also_on("kata")
 def test_isolation_class_is_the_real_one(manager, sandbox):
     shares_kernel = sandbox.sh("uname -r").strip() == os.uname().release
     assert manager.pool()["isolation"] == manager.warmcell.runtime.isolation

@@ -17,6 +17,7 @@ def leases(manager):
     return [lease["id"] for lease in manager.warmcell.json("list")["leases"]]
 
 
+@pytest.mark.also_on("kata")
 def test_release_leaves_nothing(manager):
     sandbox = manager.claim()
     sandbox.sh("setsid sleep 300 &")

@@ -28,6 +28,7 @@ def test_pools_run_side_by_side_and_status_counts(serve):
     manager.wait_until(0, leased=1, ready=1)
 
 
+@pytest.mark.also_on("kata")
 def test_ready_sandbox_that_dies_is_replaced_and_never_handed_out(serve, runtime):
     manager = serve(runtime + "min = 1; max = 1;")
     manager.wait_until(ready=1)

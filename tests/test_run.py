@@ -20,7 +20,7 @@ def alone(warmcell):
 
 
 def sandbox_ids(cli):
-    return [path.name for path in cli.folder.glob("warmcell-private-*/run/*/*") if path.is_dir()]
+    return [path.stem for path in cli.folder.glob("warmcell-private-*/run/*/*") if path.is_dir()]
 
 
 def start_waiting(cli, *args):
@@ -84,6 +84,7 @@ def test_interrupt_leaves_nothing(warmcell, runtime, number):
     assert leftovers(warmcell, sandbox_id) == []
 
 
+@pytest.mark.also_on("kata")
 def test_interrupt_during_the_start_leaves_nothing(warmcell, runtime):
     client = warmcell.start("run", "--config", warmcell.write_config(runtime), "--", "sleep", "300")
     [sandbox_id] = wait_for(lambda: sandbox_ids(warmcell), "the start")
@@ -139,7 +140,7 @@ def test_doctor_finds_both_allocators_working_for_root(alone):
     found = {
         entry["name"]: (entry["works"], entry["unenforced_limits"]) for entry in alone.json("doctor")["allocators"]
     }
-    assert found == {"gvisor": (True, []), "process": (True, [])}
+    assert found["gvisor"] == found["process"] == (True, [])
 
 
 def test_ordinary_user_gets_gvisor_and_is_told_what_is_not_enforced(ordinary):
@@ -147,7 +148,7 @@ def test_ordinary_user_gets_gvisor_and_is_told_what_is_not_enforced(ordinary):
     result = ordinary("run", "--copy", "f", "-c", "dmesg | grep -c 'Starting gVisor'; id -u; cat f; ! kill -0 1")
     assert result.out == "1\n1000\nx" and "not enforced: memory, cpus" in result.err
     assert not list(ordinary.folder.glob("warmcell-*"))
-    gvisor, process = ordinary.json("doctor")["allocators"]
+    gvisor, *_, process = ordinary.json("doctor")["allocators"]
     assert gvisor["works"] and gvisor["unenforced_limits"] == ["memory", "cpus"]
     assert not process["works"] and "subordinate ids" in process["problem"]
 

@@ -24,6 +24,7 @@ def small(serve, runtime, request):
 # With more memory, so that it meets the limit on processes first.
 @pytest.mark.parametrize("small", [SMALL.replace("128M", "1G")], indirect=True, ids=["roomy"])
 @pytest.mark.one_runtime_under_asan
+@pytest.mark.also_on("kata")
 def test_fork_bomb_ends_in_its_sandbox(small):
     count = (
         "import os, signal\nn = 0\ntry:\n while os.fork(): n += 1\n signal.pause()\n"
@@ -47,6 +48,7 @@ def test_memory_hog_ends_in_its_sandbox(small):
 
 
 @pytest.mark.one_runtime_under_asan
+@pytest.mark.also_on("kata")
 def test_disk_filler_gets_enospc_across_all_roots(small, tmp_path):
     small.sh("echo old >kept; head -c 20M /dev/zero >/tmp/a")
     for place in ("/workspace", "/var/tmp", "$HOME", "/dev/shm"):
@@ -62,6 +64,7 @@ def is_cpu_cgroup(path):
 
 
 @pytest.mark.plain_only
+@pytest.mark.also_on("kata")
 def test_cpu_is_held_to_its_share(serve, runtime):
     sandbox = serve(runtime + "min = 0; sandbox = { cpus = 0.25; };").claim()
     cgroup = next(path for path in remains_of(sandbox.id, "/dev/null") if is_cpu_cgroup(path))
@@ -79,6 +82,7 @@ def snapshot(root):
     return sorted((str(path), path.lstat().st_mtime_ns) for path in [root, *root.rglob("*")])
 
 
+@pytest.mark.also_on("kata")
 def test_image_is_shown_and_never_written(serve, runtime, image):
     before = snapshot(image)
     manager = serve(runtime + 'sandbox = { rootfs = "image"; workdir = "/testbed"; env = [ "K=V" ]; };')
@@ -91,6 +95,7 @@ def test_image_is_shown_and_never_written(serve, runtime, image):
     assert snapshot(image) == before
 
 
+@pytest.mark.also_on("kata")
 def test_mounts_are_read_only_and_roots_may_nest(serve, runtime, warmcell):
     data = warmcell.folder / "data"
     data.mkdir()

@@ -33,13 +33,24 @@ static void note_allocator(const struct assembly *assembly, void *context)
     assembly_unenforced(assembly, &finding->unenforced);
 }
 
+/* One that cannot do without a network gets the default policy, if that suits it. */
+static int check_allocator(struct config *config, struct finding *finding, struct error *err)
+{
+    struct error other;
+    int result = manager_check(config, note_allocator, finding, err);
+    if (result == -ENONET && config_set_policy(config, WARMCELL_DEFAULT_POLICY, &other) == 0 &&
+        manager_check(config, note_allocator, finding, &other) == 0)
+        return 0;
+    return result;
+}
+
 static void start_manager(struct finding *finding)
 {
     struct error err;
     bool is_policy = finding->kind == WARMCELL_KIND_POLICY;
     struct config *config = config_embedded(is_policy ? NULL : finding->name, &err);
     if (config && (is_policy ? config_set_policy(config, finding->name, &err)
-                             : manager_check(config, note_allocator, finding, &err)) < 0)
+                             : check_allocator(config, finding, &err)) < 0)
         config_free(TAKE(config));
     if (config && private_manager_start(&finding->manager, config, NULL, &err) == 0)
         return;

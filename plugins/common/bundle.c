@@ -1,13 +1,11 @@
 #include "plugins/common/bundle.h"
 
-#include <jansson.h>
 #include <string.h>
 
 #include "base/files.h"
 #include "base/path.h"
 
-/* NULL when a string is not UTF-8, which makes json_pack() fail in turn. */
-static json_t *string_array(const char *const *texts)
+json_t *bundle_strings(const char *const *texts)
 {
     json_auto_t *array = json_array();
     for (; *texts; texts++)
@@ -24,8 +22,9 @@ static json_t *bind_mount(const char *source, const char *target, const char *ac
 
 static json_t *mounts(const struct layout *layout, const char *sockets)
 {
-    json_auto_t *array = json_pack("[{ss ss ss} o]", "destination", "/proc", "type", "proc", "source", "proc",
-                                   bind_mount(sockets, LAYOUT_SOCKETS, "rw"));
+    json_auto_t *array = json_pack("[{ss ss ss}]", "destination", "/proc", "type", "proc", "source", "proc");
+    if (sockets && json_array_append_new(array, bind_mount(sockets, LAYOUT_SOCKETS, "rw")) < 0)
+        return NULL;
     for (size_t i = 0; i < layout->sources.count; i++)
         if (json_array_append_new(array,
                                   bind_mount(layout->sources.items[i], layout->targets.items[i], "ro")) < 0)
@@ -35,14 +34,14 @@ static json_t *mounts(const struct layout *layout, const char *sockets)
 
 static json_t *process(const struct layout *layout)
 {
-    json_auto_t *capabilities = string_array(layout_capabilities);
+    json_auto_t *capabilities = bundle_strings(layout_capabilities);
     return json_pack("{s{sisi} so s[] ss sb s{sO sO sO}}", "user", "uid", 0, "gid", 0, "args",
-                     string_array(strv_items(&layout->argv)), "env", "cwd", "/", "noNewPrivileges", true,
+                     bundle_strings(strv_items(&layout->argv)), "env", "cwd", "/", "noNewPrivileges", true,
                      "capabilities", "bounding", capabilities, "effective", capabilities, "permitted",
                      capabilities);
 }
 
-static json_t *document(const struct layout *layout, const char *sockets)
+json_t *bundle_document(const struct layout *layout, const char *sockets)
 {
     json_t *namespaces = json_array();
     for (const char *const *type = (const char *const[]){"pid", "mount", "ipc", "uts", NULL}; *type; type++)
@@ -53,12 +52,20 @@ static json_t *document(const struct layout *layout, const char *sockets)
                      mounts(layout, sockets), "linux", "namespaces", namespaces);
 }
 
+char *bundle_text(const json_t *document, struct error *err)
+{
+    char *text = document ? json_dumps(document, JSON_COMPACT) : NULL;
+    if (!text)
+        error_fill(err, EILSEQ, "a path or a variable of the sandbox is not UTF-8");
+    return text;
+}
+
 int bundle_write(const char *folder, const struct layout *layout, const char *sockets, struct error *err)
 {
-    json_auto_t *config = document(layout, sockets);
-    autofree char *text = config ? json_dumps(config, JSON_COMPACT) : NULL;
+    json_auto_t *config = bundle_document(layout, sockets);
+    autofree char *text = bundle_text(config, err);
     if (!text)
-        return error_set(err, EILSEQ, "a path or a variable of the sandbox is not UTF-8");
+        return error_result(err);
 
     autofree char *staging = xformat("%s/rootfs%s", folder, LAYOUT_STAGING);
     autofree char *path = path_join(folder, "config.json");

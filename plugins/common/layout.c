@@ -18,17 +18,16 @@ static const char *const host_paths[] = {"/usr", "/etc/alternatives", "/etc/ld.s
 /* Symlinks into /usr on most hosts, and folders of programs on the rest. */
 static const char *const beside_usr[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
 
-/* Returns where the guest finds it. */
-static const char *add_source(struct layout *layout, const char *source)
+const char *layout_add_source(struct layout *layout, const char *source)
 {
     strv_add(&layout->sources, source);
-    strv_addf(&layout->targets, "/piece%zu", layout->targets.count);
+    strv_addf(&layout->targets, "%s/piece%zu", layout->prefix, layout->targets.count);
     return layout->targets.items[layout->targets.count - 1];
 }
 
 static void show(struct layout *layout, const char *source, const char *target)
 {
-    STRV_ADD(&layout->argv, "--bind", add_source(layout, source), target);
+    STRV_ADD(&layout->argv, "--bind", layout_add_source(layout, source), target);
 }
 
 static void show_from_host(struct layout *layout, const char *path)
@@ -63,6 +62,10 @@ static void add_network(struct layout *layout, const struct warmcell_network *ne
         strv_add(&layout->argv, "--port");
         strv_addf(&layout->argv, "%u", network->guest_port);
     }
+    if (WARMCELL_HAS(struct warmcell_network, network, bootstrap_port) && network->bootstrap_port) {
+        strv_add(&layout->argv, "--bootstrap-port");
+        strv_addf(&layout->argv, "%u", network->bootstrap_port);
+    }
 }
 
 void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec)
@@ -70,10 +73,14 @@ void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec
     const struct warmcell_sandbox_settings *settings = spec->settings;
     struct strv *argv = &layout->argv;
     strv_add(&layout->sources, settings->guest_path);
-    strv_add(&layout->targets, "/warmcell-guest");
+    if (!layout->prefix)
+        layout->prefix = "";
+    strv_addf(&layout->targets, "%s/warmcell-guest", layout->prefix);
 
-    STRV_ADD(argv, layout->targets.items[0], "--id", spec->id, "--socket-dir", LAYOUT_SOCKETS, "--build-root",
-             LAYOUT_STAGING);
+    STRV_ADD(argv, layout->targets.items[0], "--id", spec->id, "--build-root");
+    strv_addf(argv, "%s" LAYOUT_STAGING, layout->prefix);
+    if (!spec->bootstrap_secret)
+        STRV_ADD(argv, "--socket-dir", LAYOUT_SOCKETS);
     strv_add(argv, "--disk");
     strv_addf(argv, "%" PRIu64, settings->disk);
     strv_extend(argv, settings->guest_args);
@@ -87,7 +94,7 @@ void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec
     else if (strcmp(settings->rootfs, "host") == 0)
         show_host(layout);
     else
-        STRV_ADD(argv, "--image", add_source(layout, settings->rootfs));
+        STRV_ADD(argv, "--image", layout_add_source(layout, settings->rootfs));
     for (size_t i = 0; settings->mount_sources[i]; i++)
         show(layout, settings->mount_sources[i], settings->mount_targets[i]);
 }
@@ -97,7 +104,7 @@ void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec
 void layout_show_image(struct layout *layout, const char *rootfs, const struct strv *env)
 {
     struct strv argv = {0};
-    STRV_ADD(&argv, layout->argv.items[0], "--image", add_source(layout, rootfs));
+    STRV_ADD(&argv, layout->argv.items[0], "--image", rootfs ? layout_add_source(layout, rootfs) : "/");
     for (size_t i = 0; i < env->count; i++)
         if (!text_after(env->items[i], "HOME="))
             STRV_ADD(&argv, "--env", env->items[i]);

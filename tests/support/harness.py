@@ -151,7 +151,7 @@ class Manager:
         return wait_for(reached, expected)
 
     def sandbox_ids(self):
-        return sorted(path.name for path in self.state.glob("run/*/*") if path.is_dir())
+        return sorted(path.stem for path in self.state.glob("run/*/*") if path.is_dir())
 
     def kill_sandbox(self, sandbox_id):
         self.warmcell.runtime.kill(self, sandbox_id)

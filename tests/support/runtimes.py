@@ -1,7 +1,8 @@
 """The runtimes that the behaviour tests run against. To add one, subclass Runtime and list it in conftest.py.
 
 Every such test runs on the local runtimes. One that needs a service costs more, so it gets the tests that are marked
-`every_runtime`; with --every-test, all that use the fixtures `manager` or `runtime` and are not marked `local_only`.
+`every_runtime`, or `also_on` it; with --every-test, all that use the fixtures `manager` or `runtime` and are not marked
+`local_only`.
 """
 
 import os
@@ -18,6 +19,7 @@ def require(program):
 
 class Runtime:
     is_local = False  # its sandboxes are the manager's children, and need no network
+    plugin = None  # for the mark `also_on`
     isolation = "shared-kernel"
     config = ""  # the settings of a pool that choose it, without a `sandbox` group
 

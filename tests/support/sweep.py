@@ -24,6 +24,6 @@ def end(sandbox_id):
 
 def sweep(folder):
     """Each sandbox has a folder with its id in the state of its manager, which is somewhere in `folder`."""
-    names = {name for _, folders, _ in os.walk(folder) for name in folders}
+    names = {name.partition(".")[0] for _, folders, _ in os.walk(folder) for name in folders}
     ids = [name for name in names if re.fullmatch("[0-9a-f]{16}", name)]
     wait_for(lambda: all(list(map(end, ids))), "the sandboxes that were left to end")
