@@ -47,7 +47,7 @@ fuzzers = {
       'guest/files/writing', 'guest/shell/shell',
     ],
     [guest_objects, rpc_library],
-    rpc_links + ['-luv', '-lpcre2-8'],
+    rpc_links + ['-luv', '-lpcre2-8', '-Wl,--wrap=fchown'],
   ],
 }
 

@@ -49,6 +49,15 @@ int privileges_act_as_user(void)
     return (int)syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){0});
 }
 
+/* The linker sends the guest's calls here, since whoever is not root has no second user to give pipes to. */
+int keep_owner(int fd, uid_t user, gid_t group) __asm__("__wrap_fchown");
+
+int keep_owner(int fd, uid_t user, gid_t group)
+{
+    (void)fd, (void)user, (void)group;
+    return 0;
+}
+
 static void require(bool succeeded, const char *what)
 {
     if (succeeded)
