@@ -94,6 +94,7 @@ def test_every_way_to_name_a_file_finds_its_image(warmcell):
     docker_archive(here / "both", {"a:1": says("a"), "b:2": says("b")})
     zstd = ["--dest-compress-format=zstd", "oci:untagged", "oci:zstd"]
     skopeo_copy(warmcell, *zstd)
+    skopeo_copy(warmcell, "docker-archive:both:a:1", "dir:parts")
     expected = {
         "untagged/": "untagged",
         "a:b c": "colon",
@@ -107,6 +108,7 @@ def test_every_way_to_name_a_file_finds_its_image(warmcell):
         "docker-archive:saved.tar.gz": "saved",
         "both:b:2": "b",
         "zstd": "untagged",
+        "dir:parts": "a",
     }
     assert {source: added(warmcell, source) for source in expected} == expected
     for source in ("both", "two.tar"):
