@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import images
-from support.harness import ORDINARY_UID, as_user, wait_for, with_own_mounts
+from support.harness import give_subordinate_id, wait_for, with_own_mounts
 from support.images import busybox, entry, folder, layout, symlink, tar
 
 
@@ -51,12 +51,7 @@ def test_debian_runs_with_its_env_below_the_pools(warmcell):
 @pytest.mark.parametrize("who", ["root", "ordinary"])
 def test_layers_and_modes_show_as_in_a_container(warmcell, ordinary, runtime, who):
     cli = warmcell if who == "root" else ordinary
-    etc = warmcell.folder / "etc"
-    etc.mkdir()
-    (etc / "passwd").write_text(f"tester:x:{ORDINARY_UID}:{ORDINARY_UID}::/:/bin/sh\n")
-    for name in ("subuid", "subgid"):
-        (etc / name).write_text("tester:700000:1\n")
-    ordinary.prefix = with_own_mounts(f"mount -t overlay none -o lowerdir={etc}:/etc /etc") + as_user(ORDINARY_UID)
+    give_subordinate_id(ordinary, warmcell.folder / "etc")
 
     lower = tar(
         folder(".", 0o700),

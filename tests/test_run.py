@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import ORDINARY_UID, ROOT, as_user, processes_naming, remains_of, wait_for, with_own_mounts
+from support.harness import (
+    ORDINARY_UID,
+    ROOT,
+    give_subordinate_id,
+    processes_naming,
+    remains_of,
+    wait_for,
+    with_own_mounts,
+)
 
 TRACE = ROOT.parent / "shared/data/traces/AzureLLMInferenceTrace_code.csv"
 COUNT_ROWS = ["python3", "-c", 'import csv; print(len(list(csv.DictReader(open("t.csv")))))']
@@ -165,12 +173,7 @@ def test_ordinary_user_serves_on_the_default_socket(ordinary):
 
 
 def test_ordinary_user_with_subordinate_ids_gets_the_process_allocator(ordinary, warmcell):
-    etc = warmcell.folder / "etc"
-    etc.mkdir()
-    (etc / "passwd").write_text(f"tester:x:{ORDINARY_UID}:{ORDINARY_UID}::/:/bin/sh\n")
-    for name in ("subuid", "subgid"):
-        (etc / name).write_text("tester:700000:1\n")
-    ordinary.prefix = with_own_mounts(f"mount -t overlay none -o lowerdir={etc}:/etc /etc") + as_user(ORDINARY_UID)
+    give_subordinate_id(ordinary, warmcell.folder / "etc")
     config = ordinary.write_config('allocator = { plugin = "process"; };')
     mapping = ordinary("run", "--config", config, "-c", "touch f; cat /proc/self/uid_map").out
     assert mapping.split() == ["0", str(ORDINARY_UID), "1", "1000", "700000", "1"]

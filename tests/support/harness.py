@@ -34,6 +34,15 @@ def with_own_mounts(script=":"):
     return ["unshare", "-mn", "sh", "-ec", f'{hide}; {script}; exec "$@"', "-"]
 
 
+def give_subordinate_id(ordinary, etc):
+    """As the process allocator needs, in an /etc of its own."""
+    etc.mkdir()
+    (etc / "passwd").write_text(f"tester:x:{ORDINARY_UID}:{ORDINARY_UID}::/:/bin/sh\n")
+    for name in ("subuid", "subgid"):
+        (etc / name).write_text("tester:700000:1\n")
+    ordinary.prefix = with_own_mounts(f"mount -t overlay none -o lowerdir={etc}:/etc /etc") + as_user(ORDINARY_UID)
+
+
 def processes_naming(text):
     found = []
     for path in glob.glob("/proc/[0-9]*/cmdline"):
