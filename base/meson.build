@@ -16,6 +16,7 @@ base_library = static_library(
     'places.c',
     'random.c',
     'strv.c',
+    'system_call.c',
     'text.c',
     'thread.c',
     'units.c',

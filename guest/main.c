@@ -5,11 +5,12 @@
  */
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/system_call.h"
 #include "guest/boot/privileges.h"
-#include "guest/boot/quirks.h"
 #include "guest/boot/root.h"
 #include "guest/commands/init.h"
 #include "guest/server.h"
@@ -25,7 +26,7 @@ static int start(struct settings *settings, char **argv, struct error *err)
     if (settings->secret_path && secret_read(&secret, settings->secret_path, err) < 0)
         return error_result(err);
     if ((settings->staging_dir && root_build(settings, err) < 0) || privileges_reduce(err) < 0 ||
-        (settings->no_lgetxattr && quirk_disable_lgetxattr(err) < 0))
+        (settings->no_lgetxattr && system_call_disable(SYS_lgetxattr, err) < 0))
         return error_result(err);
 
     int pair[2];

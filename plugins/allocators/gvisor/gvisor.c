@@ -2,9 +2,12 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/path.h"
+#include "base/system_call.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "plugins/allocators/gvisor/read_only.h"
@@ -24,8 +27,7 @@ struct gvisor {
     char *runsc;
     const char *platform;
     bool directfs;
-    bool is_oldest; /* the release in Debian 12 and 13 */
-    bool misjudges_namespaces;
+    bool is_from_2024; /* as the release in Debian 12 and 13 is */
 };
 
 /* Releases up to 2024 take this file as the sign of the host's own network namespace, and refuse to run
@@ -39,14 +41,22 @@ static int hide_core_settings(struct error *err)
     return error_errno(err, "cannot hide /proc/sys/net/core from runsc");
 }
 
+/* Releases up to 2024 call fgetxattr() on a symlink of the host's, which fails with EBADF, and `ls -l` then
+ * prints an error for each. A filter inside would cost every fork a millisecond, so runsc itself gets one. */
+static int hide_extended_attributes(struct error *err)
+{
+    if (geteuid() != 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(err, "cannot give up new privileges");
+    return system_call_disable(SYS_fgetxattr, err);
+}
+
 static int launch(const struct runtime *runtime, struct launch *launch, struct error *err)
 {
     const struct gvisor *gvisor = CONTAINER_OF(runtime, struct gvisor, runtime);
     STRV_ADD(&launch->layout->argv, "--bind", "/sys", "/sys"); /* gVisor's own, not the host's */
-    if (gvisor->is_oldest)
-        strv_add(&launch->layout->argv, "--no-lgetxattr");
     if ((geteuid() == 0 && enter_own_mounts(err) < 0) ||
-        (launch->layout->network && gvisor->misjudges_namespaces && hide_core_settings(err) < 0) ||
+        (launch->layout->network && gvisor->is_from_2024 && hide_core_settings(err) < 0) ||
+        (gvisor->is_from_2024 && hide_extended_attributes(err) < 0) ||
         (gvisor->directfs && make_sources_read_only(launch->layout, launch->folder, err) < 0) ||
         bundle_write(launch->folder, launch->layout, launch->sockets, err) < 0)
         return error_result(err);
@@ -107,8 +117,7 @@ static int find_runsc(struct gvisor *gvisor, const struct warmcell_host *host, s
                          "%s is %s (%.100s), and warmcell needs release " OLDEST_RELEASE
                          " or later; " HOW_TO_INSTALL,
                          gvisor->runsc, date ? "too old" : "of no known release", version);
-    gvisor->is_oldest = text_after(date, OLDEST_RELEASE);
-    gvisor->misjudges_namespaces = text_after(date, "2024");
+    gvisor->is_from_2024 = text_after(date, "2024");
     /* The other platforms are quiet when idle. */
     gvisor->runtime.pause_while_ready =
         host->option_integer(host, "pause_ready") && strcmp(gvisor->platform, "systrap") == 0;
