@@ -57,11 +57,21 @@ static void start(struct rpc_call *call, const grpc_op *ops, size_t count, struc
 
 static void was_sent(struct rpc_tag *tag, bool succeeded);
 
-/* Headers, the last message and the status share a batch when they can, and so one write. */
-static void send_next(struct rpc_call *call)
+static void end_send(struct rpc_call *call)
 {
-    if (call->sending || call->sent_status || (!call->queued && !call->finished))
-        return;
+    call->sending = false;
+    if (call->queued) {
+        autofree struct outgoing *first = STAILQ_FIRST(&call->queue);
+        STAILQ_REMOVE_HEAD(&call->queue, link);
+        grpc_byte_buffer_destroy(first->buffer);
+        call->queued--;
+    }
+}
+
+/* Headers, the last message and the status share a batch when they can, and so one write. That one always
+ * ends on the loop, since it keeps the call alive until then. */
+static void send_first(struct rpc_call *call)
+{
     grpc_op ops[3];
     size_t count = 0;
     if (!call->sent_headers)
@@ -76,20 +86,25 @@ static void send_next(struct rpc_call *call)
                       .data.send_status_from_server = {.status = (grpc_status_code)call->code,
                                                        .status_details = call->code ? &call->details : NULL}};
     call->sent_headers = call->sending = true;
-    start(call, ops, count, &call->sent, was_sent);
+    if (call->sent_status)
+        start(call, ops, count, &call->sent, was_sent);
+    else if (rpc_try_batch(call->grpc, ops, count, rpc_tag_arm(&call->sent, call->loop, was_sent)))
+        end_send(call);
+    else
+        call->references++;
+}
+
+static void send_next(struct rpc_call *call)
+{
+    while (!call->sending && !call->sent_status && (call->queued || call->finished))
+        send_first(call);
 }
 
 static void was_sent(struct rpc_tag *tag, bool succeeded)
 {
     (void)succeeded; /* a failure means that the client has gone, which was_closed() reports */
     struct rpc_call *call = CONTAINER_OF(tag, struct rpc_call, sent);
-    call->sending = false;
-    if (call->queued) {
-        autofree struct outgoing *first = STAILQ_FIRST(&call->queue);
-        STAILQ_REMOVE_HEAD(&call->queue, link);
-        grpc_byte_buffer_destroy(first->buffer);
-        call->queued--;
-    }
+    end_send(call);
     send_next(call);
     if (!call->sending && call->events.drained)
         call->events.drained(call->context);

@@ -51,6 +51,8 @@ void *rpc_tag_arm(struct rpc_tag *tag, struct rpc_loop *loop,
                   void (*done)(struct rpc_tag *tag, bool succeeded));
 /* Aborts when gRPC refuses the batch, which only a mistake in this folder can cause. */
 void rpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *tag);
+/* The same with an armed tag. True when it is over already; the tag is then not delivered. */
+bool rpc_try_batch(grpc_call *call, const grpc_op *ops, size_t count, struct rpc_tag *tag);
 
 /* channel.c */
 struct rpc_channel {

@@ -25,6 +25,30 @@ void rpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *ta
         abort();
 }
 
+static void post(struct rpc_tag *tag, bool succeeded)
+{
+    tag->succeeded = succeeded;
+    mailbox_post(&tag->loop->mailbox, &tag->letter);
+}
+
+/* Most sends end inside the call that starts them. Through the queue, that news would wake the poller, and
+ * then the loop. The cache takes the first completion on this thread, which may be another's. */
+bool rpc_try_batch(grpc_call *call, const grpc_op *ops, size_t count, struct rpc_tag *tag)
+{
+    struct rpc_loop *loop = tag->loop;
+    void *completed = NULL;
+    int succeeded = 0;
+    grpc_completion_queue_thread_local_cache_init(loop->queue);
+    rpc_start_batch(call, ops, count, tag);
+    if (!grpc_completion_queue_thread_local_cache_flush(loop->queue, &completed, &succeeded))
+        return false;
+    if (completed == tag)
+        loop->pending--;
+    else
+        post(completed, succeeded);
+    return completed == tag;
+}
+
 /* libgrpc does its I/O on whichever thread waits on a queue. */
 static void *wait_on_queue(void *argument)
 {
@@ -33,9 +57,7 @@ static void *wait_on_queue(void *argument)
         grpc_event event = grpc_completion_queue_next(loop->queue, rpc_deadline(NEVER), NULL);
         if (event.type != GRPC_OP_COMPLETE)
             return NULL;
-        struct rpc_tag *tag = event.tag;
-        tag->succeeded = event.success;
-        mailbox_post(&loop->mailbox, &tag->letter);
+        post(event.tag, event.success);
     }
 }
 
