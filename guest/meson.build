@@ -11,7 +11,7 @@ endif
 # It names no libc and no versions of symbols, so that it loads beside glibc and musl alike.
 hook = shared_module(
   'hook',
-  files('commands/link.c', 'shell/hook.c'),
+  files('commands/link.c', 'shell/answers.c', 'shell/hook.c', 'shell/rehearsal.c'),
   name_prefix: '',
   include_directories: top,
   c_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-g0'],
@@ -38,7 +38,6 @@ guest = executable(
     'warm_up.c',
     'boot/etc.c',
     'boot/privileges.c',
-    'boot/quirks.c',
     'boot/root.c',
     'boot/seed.c',
     'commands/background.c',
@@ -71,7 +70,7 @@ guest = executable(
   ),
   hook_header,
   dependencies: [rpc, rpc_static, dependency('libuv-static', static: true), dependency('libpcre2-8', static: true)],
-  link_args: ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-warnings', '-Wl,--wrap=bind', '-lstdc++', '-lm'],
+  link_args: ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-warnings', '-Wl,--wrap=bind,--wrap=sched_getcpu', '-lstdc++', '-lm'],
   pie: false,
   c_args: '-fPIE',
   install: true,

@@ -53,6 +53,15 @@ int bind_exclusively(int fd, const struct sockaddr *name, socklen_t length)
     return bind_as_asked(fd, name, length);
 }
 
+/* Likewise for sched_getcpu(). libgrpc asks at every step, only to spread its locks, and under gVisor it is a
+ * system call. */
+int first_cpu(void) __asm__("__wrap_sched_getcpu");
+
+int first_cpu(void)
+{
+    return 0;
+}
+
 static char *on_port(uint64_t port)
 {
     return port ? xformat("[::]:%u", (unsigned)port) : NULL;
@@ -102,7 +111,8 @@ int server_run(const struct settings *settings, struct secret *secret, int init,
     if (roots_open(&guest.roots, &settings->file_roots, err) < 0)
         return error_result(err);
 
-    if (shell_open(&guest.shell, &guest.keepers, guest.null, settings->file_roots.items[0], err) < 0)
+    if (shell_open(&guest.shell, &guest.loop, &guest.keepers, guest.null, settings->file_roots.items[0],
+                   err) < 0)
         return error_result(err);
     struct rpc_loop *rpc = rpc_loop_new(err);
     if (!rpc || start_servers(&guest, secret, rpc, err) < 0 || warm_up(&guest, err) < 0)

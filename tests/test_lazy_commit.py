@@ -122,6 +122,8 @@ COMMITTING_IN_BASH = [
     "export A=N; echo ${B!}; echo next\nreturn; echo $SECONDS; ls /proc/$$/fd; :",
     "export A=N\nif true; then",
     "export A=N; echo a\\",
+    "export A=N; echo $BASH $UID $EUID $GROUPS $SHELL ~user ~nobody; (unset HOME; echo ~); "
+    "grep -c ^PPid:.$PPID$ /proc/$$/status; echo $((BASHPID == $$)) $(echo $((BASHPID == $$)))",
     "declare -x A=N; echo ${B?is missing}",
     "echo ${#BASH_EXECUTION_STRING} $(export A=sub) $((A=1))\nexport A=N",
 ]

@@ -10,7 +10,10 @@
 
 int init_run(const struct settings *settings, int server, struct error *err)
 {
-    signal(SIGCHLD, SIG_IGN); /* the kernel reaps */
+    /* For commands to inherit. Keepers put back the two that are ignored here. */
+    for (int number = 1; number < NSIG; number++)
+        if (number != SIGPIPE)
+            signal(number, number == SIGCHLD ? SIG_IGN : SIG_DFL); /* the kernel reaps */
     /* Stdout is for the server's one line. */
     if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return error_errno(err, "cannot let go of stdout");

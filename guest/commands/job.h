@@ -3,7 +3,7 @@
  * server -> init    one descriptor: the socket for a new keeper
  * server -> keeper  a job, with the descriptors below; then signals; shutting the socket down asks it to kill
  * keeper -> server  a verdict, when the command's own process has ended
- * server -> shell   a job for a shell that waits; see guest/shell/hook.c */
+ * server -> shell   its memory, then a job with only stdio; see guest/shell/hook.c */
 #pragma once
 
 #include <stdbool.h>

@@ -83,8 +83,8 @@ static struct verdict run_job(const struct settings *settings, const struct job 
 void keeper_run(const struct settings *settings, int server)
 {
     /* What commands inherit is set here, once, and not on each command's path. */
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_DFL);
     umask(022);
 
     sigset_t children;

@@ -1,5 +1,6 @@
 #include "guest/commands/keepers.h"
 
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -19,14 +20,18 @@ static int new_keeper(const struct keepers *keepers)
 int keepers_dispatch(struct keepers *keepers, const struct order *order, struct error *err)
 {
     struct job job;
-    autoclose int strings = order_pack(order, &job);
+    autofree char *packed = order_pack(order, &job);
+    autoclose int strings = order_memory(packed, job.size);
     if (strings < 0)
         return error_errno(err, "cannot hold the command in memory");
+    int descriptors[JOB_DESCRIPTORS] = {[JOB_STRINGS] = strings};
+    memcpy(descriptors + JOB_STDIN, order->descriptors, sizeof order->descriptors);
 
     for (;;) {
         bool fresh = !keepers->idle_count;
         autoclose int keeper = fresh ? new_keeper(keepers) : keepers->idle[--keepers->idle_count];
-        if (keeper >= 0 && order_send(order, &job, strings, keeper) == 0)
+        if (keeper >= 0 &&
+            link_send(keeper, &job, sizeof job, descriptors, JOB_STDIN + order->descriptor_count) == 0)
             return take_fd(&keeper);
         if (fresh)
             return error_errno(err, "cannot start a process");

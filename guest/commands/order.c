@@ -5,16 +5,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "guest/commands/link.h"
-
 int order_memory(const void *data, size_t size)
 {
     autoclose int fd = memfd_create("job", MFD_CLOEXEC);
     /* gVisor lets any process open it through /proc, if its mode does. */
-    return fd < 0 || fchmod(fd, 0) < 0 || pwrite(fd, data, size, 0) != (ssize_t)size ? -1 : take_fd(&fd);
+    return fd < 0 || fchmod(fd, 0) < 0 || (size && pwrite(fd, data, size, 0) != (ssize_t)size) ? -1
+                                                                                               : take_fd(&fd);
 }
 
-int order_pack(const struct order *order, struct job *job)
+char *order_pack(const struct order *order, struct job *job)
 {
     const char *const heads[] = {order->directory, order->fallback ? order->fallback : "", order->program,
                                  NULL};
@@ -24,7 +23,7 @@ int order_pack(const struct order *order, struct job *job)
         for (const char *const *text = lists[i]; *text; text++)
             size += strlen(*text) + 1;
 
-    autofree char *strings = xmalloc(size);
+    char *strings = xmalloc(size);
     char *end = strings;
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         for (const char *const *text = lists[i]; *text; text++)
@@ -33,12 +32,5 @@ int order_pack(const struct order *order, struct job *job)
                         .argc = (uint32_t)order->argv->count,
                         .envc = (uint32_t)order->env->count,
                         .flags = order->flags};
-    return order_memory(strings, size);
-}
-
-int order_send(const struct order *order, const struct job *job, int strings, int socket)
-{
-    int descriptors[JOB_DESCRIPTORS] = {[JOB_STRINGS] = strings};
-    memcpy(descriptors + JOB_STDIN, order->descriptors, sizeof order->descriptors);
-    return link_send(socket, job, sizeof *job, descriptors, JOB_STDIN + order->descriptor_count);
+    return strings;
 }

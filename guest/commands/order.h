@@ -17,9 +17,8 @@ struct order {
     size_t descriptor_count;
 };
 
-/* Fills in the job, and returns the memfd of its strings, or -1 with errno. */
-int order_pack(const struct order *order, struct job *job);
-int order_send(const struct order *order, const struct job *job, int strings, int socket);
+/* Fills in the job, and returns its strings. */
+NEVER_NULL char *order_pack(const struct order *order, struct job *job);
 
 /* A memfd that nobody can open again, or -1 with errno. */
 int order_memory(const void *data, size_t size);

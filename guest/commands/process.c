@@ -122,7 +122,6 @@ static void finish(struct process *process, const struct verdict *verdict)
 {
     struct guest *guest = process->guest;
     inlet_close(TAKE(process->input));
-    stdio_close(&process->stdio);
     outlet_close(TAKE(process->output));
     outlet_close(TAKE(process->errors));
     tree_remove(&guest->processes, process, by_number);

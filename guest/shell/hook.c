@@ -11,14 +11,15 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
-#include <locale.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "guest/commands/link.h"
+#include "guest/shell/answers.h"
+#include "guest/shell/rehearsal.h"
 #include "guest/shell/report.h"
 
 /* bash exports these for its loadable builtins. */
@@ -30,7 +31,8 @@ FROM_BASH void maybe_make_export_env(void);
 
 enum {
     SERVER = 3,
-    LIBRARY = 4
+    LIBRARY = 4,
+    SCRIPT_ARGUMENT = 3
 };
 
 typedef int main_function(int argc, char **argv, char **env);
@@ -40,6 +42,7 @@ static __typeof__(execve) *next_execve;
 static struct report *report;
 static pid_t reporter; /* not a subshell, and 0 for a job that commits nothing */
 static const char *first_directory;
+static char *usual_strings[2048];
 
 static char *append(char *end, const char *text)
 {
@@ -70,11 +73,14 @@ static char **read_strings(const struct job *job, int fd)
 {
     const uint32_t counts[] = {JOB_HEADS, job->argc, job->envc};
     size_t table = (JOB_HEADS + job->argc + job->envc + 3) * sizeof(char *);
-    char **lists = mmap(NULL, table + job->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char **lists =
+        table + job->size <= sizeof usual_strings
+            ? usual_strings
+            : mmap(NULL, table + job->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (lists == MAP_FAILED)
         return NULL;
     char *text = (char *)lists + table;
-    if (pread(fd, text, job->size, 0) != job->size)
+    if (pread(fd, text, job->size, REPORT_CAPACITY) != job->size)
         return NULL;
     char **slot = lists;
     for (size_t list = 0; list < 3; list++, slot++)
@@ -117,12 +123,30 @@ __attribute__((visibility("default"))) int execve(const char *path, char *const 
     return result;
 }
 
-/* libc keeps what these read, which spares bash a dozen files. */
-static void rehearse(void)
+/* The memory that the server shares, which it sends before any job. */
+static int receive_memory(void)
 {
-    if (setlocale(LC_CTYPE, "C.UTF-8"))
-        setlocale(LC_CTYPE, "C");
-    getpwuid(getuid());
+    int descriptors[JOB_DESCRIPTORS];
+    if (link_receive(SERVER, &(char){0}, 1, descriptors) != 1)
+        _exit(125);
+    report = mmap(NULL, REPORT_CAPACITY, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors[0], 0);
+    if (report == MAP_FAILED)
+        _exit(125);
+    report->state = REPORT_UNTOUCHED; /* for its page fault */
+    return descriptors[0];
+}
+
+static void keep_only_stdio(const int *stdio, int memory)
+{
+    for (int i = 0; i < 3; i++)
+        if (dup2(stdio[i], i) < 0)
+            _exit(125);
+    if (syscall(SYS_close_range, SERVER, ~0U, 0) == 0)
+        return;
+    for (int i = 0; i < 3; i++) /* before Linux 5.9 */
+        close(stdio[i]);
+    close(memory);
+    close(SERVER);
 }
 
 static int wait_then_run(int argc, char **argv, char **env)
@@ -133,23 +157,19 @@ static int wait_then_run(int argc, char **argv, char **env)
         !maybe_make_export_env)
         _exit(125);
     close(LIBRARY);
+    int memory = receive_memory();
+    answers_prepare();
     rehearse();
-    bool is_first = argv[argc - 1][0]; /* the server waits to hear whether this works */
+    *(char *volatile *)usual_strings = NULL; /* for its page fault */
+    bool is_first = argv[argc - 1][0];       /* the server waits to hear whether this works */
     if ((is_first && write(SERVER, "", 1) != 1) ||
         link_receive(SERVER, &job, sizeof job, descriptors) != sizeof job)
         _exit(125);
 
-    char **heads = read_strings(&job, descriptors[JOB_STRINGS]);
-    report = mmap(NULL, REPORT_CAPACITY, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors[JOB_STRINGS],
-                  (off_t)report_offset(job.size));
-    if (!heads || report == MAP_FAILED)
+    char **heads = read_strings(&job, memory);
+    if (!heads)
         _exit(125);
-    for (int i = JOB_STDIN; i <= JOB_STDERR; i++)
-        if (dup2(descriptors[i], i - JOB_STDIN) < 0)
-            _exit(125);
-    for (int i = JOB_STRINGS; i <= JOB_STDERR; i++)
-        close(descriptors[i]);
-    close(SERVER);
+    keep_only_stdio(descriptors, memory);
 
     argc = (int)job.argc;
     argv = heads + JOB_HEADS + 1;
@@ -158,7 +178,7 @@ static int wait_then_run(int argc, char **argv, char **env)
     enter_directory(heads);
     if (job.flags & JOB_COMMITS) {
         reporter = getpid();
-        keep_shell_to_the_end(argv[argc - 1]);
+        keep_shell_to_the_end(argv[SCRIPT_ARGUMENT]);
     }
     return shell_main(argc, argv, env);
 }

@@ -1,11 +1,10 @@
-/* What a shell's hook writes for the server. It lies in the memfd of the job's strings, behind them. A
- * command can write there too, so the server trusts none of it. */
+/* What a shell's hook writes for the server. It lies at the start of a memfd, and the job's strings lie
+ * behind its capacity. A command can write there too, so the server trusts none of it. */
 #pragma once
 
 #include <stdint.h>
 
 enum {
-    REPORT_ALIGNMENT = 64 << 10, /* a multiple of any page size */
     REPORT_CAPACITY = 2 << 20,
 };
 
@@ -22,8 +21,3 @@ struct report {
     uint32_t value; /* an errno for a bad directory; after an exit, the size of the strings */
     char strings[]; /* the new directory, empty if it is the same, then the environment; each ends with NUL */
 };
-
-static inline uint64_t report_offset(uint32_t size_of_strings)
-{
-    return (size_of_strings / REPORT_ALIGNMENT + 1) * (uint64_t)REPORT_ALIGNMENT;
-}

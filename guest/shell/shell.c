@@ -7,8 +7,14 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/path.h"
+#include "guest/commands/link.h"
 #include "guest/shell/plain.h"
 #include "guest/shell/report.h"
+
+enum {
+    REFILL_DELAY_MS = 3 /* for the last script's result to leave first: a start takes all the CPU there is */
+};
 
 static const unsigned char hook_library[] = {
 #include "guest/hook.inc"
@@ -43,6 +49,9 @@ static int start_waiting(const struct shell *shell, struct order order, struct w
         return error_errno(err, "cannot make a socket pair");
     autoclose int ours = pair[0];
     autoclose int theirs = pair[1];
+    autoclose int memory = order_memory(NULL, 0);
+    if (memory < 0 || ftruncate(memory, REPORT_CAPACITY) < 0 || link_send(ours, "", 1, &memory, 1) < 0)
+        return error_errno(err, "cannot make the memory for a script");
     autostrv struct strv argv = {0};
     autostrv struct strv env = {0};
     STRV_ADD(&argv, "bash", "-c", shell->is_proven ? "" : ":");
@@ -57,7 +66,7 @@ static int start_waiting(const struct shell *shell, struct order order, struct w
     order.descriptor_count = shell->hook >= 0 ? 5 : 4;
     int keeper = keepers_dispatch(shell->keepers, &order, err);
     if (keeper >= 0)
-        *waiting = (struct waiting_shell){keeper, take_fd(&ours)};
+        *waiting = (struct waiting_shell){keeper, take_fd(&ours), take_fd(&memory)};
     return keeper < 0 ? keeper : 0;
 }
 
@@ -70,12 +79,19 @@ static int start_spare(struct shell *shell, const char *directory, struct error 
     return result;
 }
 
-int shell_open(struct shell *shell, struct keepers *keepers, int null, const char *workdir, struct error *err)
+int shell_open(struct shell *shell, uv_loop_t *loop, struct keepers *keepers, int null, const char *workdir,
+               struct error *err)
 {
-    *shell =
-        (struct shell){.path = find_shell(), .keepers = keepers, .null = null, .hook = -1, .spare = {-1, -1}};
-    if (shell->path && strstr(shell->path, "bash"))
+    *shell = (struct shell){
+        .path = find_shell(), .keepers = keepers, .null = null, .hook = -1, .spare = {-1, -1, -1}};
+    uv_timer_init(loop, &shell->refill);
+    shell->refill.data = shell;
+    if (shell->path && strstr(shell->path, "bash")) {
+        autofree char *folder = path_parent(shell->path);
+        autofree char *real = realpath(folder, NULL);
+        shell->name = path_join(real ? real : folder, "bash");
         shell->hook = open_hook();
+    }
     return start_spare(shell, workdir, err);
 }
 
@@ -87,39 +103,51 @@ bool shell_await_first(struct shell *shell, struct verdict *verdict)
         return true;
     close_at(&shell->hook);
     close_at(&shell->spare.socket);
+    close_at(&shell->spare.memory);
     if (recv(shell->spare.keeper, verdict, sizeof *verdict, 0) != sizeof *verdict)
         *verdict = (struct verdict){.kind = VERDICT_NOT_STARTED, .value = EIO};
     keepers_return(shell->keepers, take_fd(&shell->spare.keeper), verdict->reusable);
     return false;
 }
 
-void shell_refill(struct shell *shell)
+static void refill(uv_timer_t *timer)
 {
+    struct shell *shell = timer->data;
     struct error ignored; /* the next script starts a shell of its own, and says what is wrong */
     if (shell->hook >= 0 && shell->spare.keeper < 0)
         start_spare(shell, "/", &ignored);
 }
 
-/* Returns the keeper, or -1 when the shell has died. */
-static int hand_over(const struct script_run *run, const struct order *order, struct waiting_shell *waiting)
+void shell_refill(struct shell *shell)
+{
+    if (!uv_is_active((uv_handle_t *)&shell->refill))
+        uv_timer_start(&shell->refill, refill, REFILL_DELAY_MS, 0);
+}
+
+/* Takes all of the shell but its keeper. It fails with EPIPE when the shell has died. */
+static int hand_over(struct script_run *run, const struct order *order, struct waiting_shell *waiting)
 {
     autoclose int socket = take_fd(&waiting->socket);
-    autoclose int keeper = take_fd(&waiting->keeper);
-    return keeper < 0 || order_send(order, &run->job, run->strings, socket) < 0 ? -1 : take_fd(&keeper);
+    close_at(&run->memory);
+    run->memory = take_fd(&waiting->memory);
+    if (pwrite(run->memory, run->strings, run->job.size, REPORT_CAPACITY) != run->job.size)
+        return -1;
+    return link_send(socket, &run->job, sizeof run->job, order->descriptors, order->descriptor_count);
 }
 
 int script_restart(struct script_run *run, struct shell *shell, const struct order *order, struct error *err)
 {
-    struct waiting_shell waiting = {-1, -1};
+    struct waiting_shell waiting = {-1, -1, -1};
     struct order first = *order;
     first.directory = "/";
     run->took_spare = false;
     if (start_waiting(shell, first, &waiting, err) < 0)
         return error_result(err);
+    autoclose int keeper = waiting.keeper;
     /* If it has died already, its keeper says why. */
-    order_send(order, &run->job, run->strings, waiting.socket);
-    close(waiting.socket);
-    return waiting.keeper;
+    if (hand_over(run, order, &waiting) < 0 && errno != EPIPE && errno != ECONNRESET)
+        return error_errno(err, "cannot hold the script in memory");
+    return take_fd(&keeper);
 }
 
 int script_start(struct script_run *run, struct shell *shell, const char *script, const struct order *order,
@@ -131,24 +159,21 @@ int script_start(struct script_run *run, struct shell *shell, const char *script
         return plain_start(run, shell, script, *order, err);
 
     autostrv struct strv argv = {0};
-    STRV_ADD(&argv, "bash", "-c", "--", script);
+    STRV_ADD(&argv, shell->name, "-c", "--", script, "bash");
     struct order whole = *order;
     whole.program = "";
     whole.argv = &argv;
     run->strings = order_pack(&whole, &run->job);
-    if (run->strings < 0 ||
-        ftruncate(run->strings, (off_t)report_offset(run->job.size) + REPORT_CAPACITY) < 0)
-        return error_errno(err, "cannot hold the script in memory");
 
-    int keeper = order->flags & JOB_TERMINAL ? -1 : hand_over(run, order, &shell->spare);
-    run->took_spare = keeper >= 0;
-    return keeper >= 0 ? keeper : script_restart(run, shell, order, err);
+    autoclose int keeper = order->flags & JOB_TERMINAL ? -1 : take_fd(&shell->spare.keeper);
+    run->took_spare = keeper >= 0 && hand_over(run, order, &shell->spare) == 0;
+    return run->took_spare ? take_fd(&keeper) : script_restart(run, shell, order, err);
 }
 
 static struct report read_head(const struct script_run *run)
 {
     struct report head = {0};
-    if (run->strings >= 0 && pread(run->strings, &head, sizeof head, (off_t)report_offset(run->job.size)) < 0)
+    if (run->memory >= 0 && pread(run->memory, &head, sizeof head, 0) < 0)
         head.state = REPORT_UNTOUCHED;
     return head;
 }
@@ -175,8 +200,7 @@ int script_read_report(const struct script_run *run, struct strv *report, struct
         return 0;
 
     autofree char *strings = xcalloc(head.value + 1, 1);
-    if (pread(run->strings, strings, head.value, (off_t)(report_offset(run->job.size) + sizeof head)) !=
-        head.value)
+    if (pread(run->memory, strings, head.value, sizeof head) != head.value)
         return error_set(err, EIO, "the shell's report cannot be read");
     for (const char *text = strings; text < strings + head.value; text += strlen(text) + 1)
         strv_add(report, text);
@@ -189,5 +213,6 @@ void script_clear(struct script_run *run)
         unlink(run->report_path);
     free(TAKE(run->report_path));
     close_at(&run->report_file);
-    close_at(&run->strings);
+    free(TAKE(run->strings));
+    close_at(&run->memory);
 }

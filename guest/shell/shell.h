@@ -4,36 +4,42 @@
  * BusyBox's or a static bash, is started when a script comes, and reports from an EXIT trap. */
 #pragma once
 
+#include <uv.h>
+
 #include "guest/commands/keepers.h"
 
-/* A bash that waits for a job. Both are -1 when there is none. */
+/* A bash that waits for a job. All are -1 when there is none. */
 struct waiting_shell {
     int keeper;
     int socket;
+    int memory; /* see report.h */
 };
 
 struct shell {
     const char *path; /* NULL when the image has none */
+    char *name;       /* for bash's argv[0]: with its real folder, which spares it a search of PATH */
     struct keepers *keepers;
     int null;
     int hook; /* a memfd, or -1 when the shell does not take it */
     bool is_proven;
     struct waiting_shell spare;
+    uv_timer_t refill;
 };
 
 /* Starts the first shell, which goes on meanwhile. Its keeper's verdict, if that comes, says what is wrong.
  */
-int shell_open(struct shell *shell, struct keepers *keepers, int null, const char *workdir,
+int shell_open(struct shell *shell, uv_loop_t *loop, struct keepers *keepers, int null, const char *workdir,
                struct error *err);
 /* Waits for it. False with a verdict, when it has ended; the shell then does without the hook. */
 bool shell_await_first(struct shell *shell, struct verdict *verdict);
-/* Starts a spare, unless there is one. */
+/* Starts a spare in a moment, unless there is one by then. */
 void shell_refill(struct shell *shell);
 
 /* One script, from its start to its verdict. */
 struct script_run {
     struct job job;
-    int strings; /* with the hook's report */
+    char *strings; /* of the job */
+    int memory;    /* of the shell that has it */
     bool took_spare;
     char *report_path; /* of a shell without the hook */
     int report_file;
@@ -41,7 +47,7 @@ struct script_run {
 
 #define SCRIPT_RUN_INIT \
     { \
-        .strings = -1, .report_file = -1 \
+        .memory = -1, .report_file = -1 \
     }
 
 /* The order has no program or argv. Returns the keeper's socket. */
