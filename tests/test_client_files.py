@@ -45,6 +45,16 @@ def test_files_of_any_size_and_name_come_back_whole(client):
     assert client.files.read(list(files)) == files
 
 
+def test_what_exists_is_respected_after_many_new_files(client):
+    client.run("mkdir -p t/d; cd t; touch tool target shut; chmod 750 tool; chmod 400 shut; ln -s target link; cd ..")
+    files = {}
+    for name in ("tool", "link", "shut", "d"):
+        files |= {f"t/{name}{number // 5}/{number}": b"new" for number in range(20)} | {f"t/{name}": name.encode()}
+    assert codes(client.files.write, files) == {"t/shut": errno.EACCES, "t/d": errno.EISDIR}
+    shown = client.run("cd t; stat -c '%a %s %F' tool link target shut; find . -type f | wc -l").stdout_bytes
+    assert shown == b"750 4 regular file\n777 6 symbolic link\n644 4 regular file\n400 0 regular empty file\n83\n"
+
+
 def test_each_path_has_its_own_result(client):
     client.run(
         "echo fine >good; echo 12345678 >large; mkdir d; mkfifo fifo; touch secret; chmod 0 secret; ln -s good l"

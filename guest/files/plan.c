@@ -76,13 +76,20 @@ static enum walk_next visit(void *context, const struct walk_entry *entry)
     return query->cancelled || query->refusal.code ? WALK_STOP : WALK_ON;
 }
 
+static PROTO(FileInfo) *
+    describe(struct query *query, ProtobufCBinaryData path, int flags, struct location *location)
+{
+    struct error err;
+    return resolve_bytes(query->roots, path, flags, location, &err) < 0
+               ? query_describe_error(query, "", &err)
+               : query_describe(query, location->dir, location->name, "");
+}
+
 static void add_tree(struct plan *plan, ProtobufCBinaryData tree, struct location *location)
 {
     struct query *query = plan->query;
     struct error err;
-    PROTO(FileInfo) *top = resolve_bytes(query->roots, tree, RESOLVE_FOLLOW, location, &err) < 0
-                               ? query_describe_error(query, "", &err)
-                               : query_describe(query, location->dir, location->name, "");
+    PROTO(FileInfo) *top = describe(query, tree, RESOLVE_FOLLOW, location);
     plan->prefix = tree.len + 1;
     if (top->type == WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY &&
         walk_tree(location->dir, location->name, visit, plan) < 0) {
@@ -101,11 +108,10 @@ static void make_plan(struct task *task)
     if (request->tree.len)
         add_tree(&plan, request->tree, &location);
     for (size_t i = 0; i < request->n_paths && !query->refusal.code; i++) {
-        struct error err;
-        PROTO(FileInfo) *info =
-            resolve_bytes(query->roots, request->paths[i], RESOLVE_FOLLOW, &location, &err) < 0
-                ? query_describe_error(query, "", &err)
-                : query_describe(query, location.dir, location.name, "");
+        /* Few paths end in a symlink, so the first try does not look for one. */
+        PROTO(FileInfo) *info = describe(query, request->paths[i], 0, &location);
+        if (info->type == WARMCELL__V1__FILE_TYPE__FILE_TYPE_SYMLINK)
+            info = describe(query, request->paths[i], RESOLVE_FOLLOW, &location);
         info->path = request->paths[i];
         if (info->path.len + INFO_FRAMING > BATCH_BYTES)
             error_fill(&query->refusal, E2BIG, "a path is limited to %d bytes", PATH_MAX);

@@ -29,6 +29,7 @@ int roots_open(struct roots *roots, const struct strv *paths, struct error *err)
 void location_clear(struct location *location)
 {
     close_at(&location->dir);
+    close_at(&location->parent);
     location->folder[0] = '\0';
 }
 
@@ -112,7 +113,8 @@ static int descend(struct walk *walk, bool make)
         return followed ? followed : fail(walk, code);
     }
     stpcpy(stpcpy(at->folder + length, "/"), at->name);
-    close_at(&at->dir);
+    close_at(&at->parent);
+    at->parent = at->dir;
     at->dir = child;
     return child < 0 ? descend_above_roots(walk) : 0;
 }
@@ -146,6 +148,19 @@ static int step(struct walk *walk, int flags)
     return followed < 0 ? followed : !followed;
 }
 
+static bool leads_to(const struct location *location, const char *path)
+{
+    return location->dir >= 0 && path_is_within(path, location->folder) && path[strlen(location->folder)];
+}
+
+static void step_back(struct location *location)
+{
+    close_at(&location->dir);
+    location->dir = take_fd(&location->parent);
+    if (location->dir >= 0)
+        *strrchr(location->folder, '/') = '\0';
+}
+
 int resolve(const struct roots *roots, const char *path, int flags, struct location *location,
             struct error *err)
 {
@@ -154,8 +169,9 @@ int resolve(const struct roots *roots, const char *path, int flags, struct locat
         return fail(&walk, path[0] ? ENAMETOOLONG : ENOENT);
     walk.rest = walk.path = path_from(roots->paths->items[0], path);
 
-    if (location->dir >= 0 && path_is_within(walk.path, location->folder) &&
-        walk.path[strlen(location->folder)])
+    if (!leads_to(location, walk.path))
+        step_back(location);
+    if (leads_to(location, walk.path))
         walk.rest += strlen(location->folder);
     else
         location_clear(location);

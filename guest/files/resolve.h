@@ -23,16 +23,17 @@ enum {
 
 /* Where a path leads: `name`, which need not exist, in the folder `dir`. Use them only in calls that do not
  * follow a symlink. Start with LOCATION_INIT, and keep it across the paths of a batch: the next file of the
- * same folder then costs no walk. */
+ * same folder then costs no walk, and one of the folder beside it a single step. */
 struct location {
     int dir;
+    int parent;              /* of `dir`, or -1 */
     char name[NAME_MAX + 1]; /* "." for the folder itself */
     char folder[PATH_MAX];   /* the absolute path of `dir`, with no symlink in it */
 };
 
 #define LOCATION_INIT \
     { \
-        .dir = -1 \
+        .dir = -1, .parent = -1 \
     }
 #define autolocation __attribute__((cleanup(location_clear)))
 

@@ -10,6 +10,11 @@
 #include "base/files.h"
 #include "base/random.h"
 
+enum {
+    NEW_FILE_MODE = 0644,
+    TRUSTED_ROW = 8,
+};
+
 static bool has_mode(const PROTO(FileWrite) * file)
 {
     return file->permissions_case == WARMCELL__V1__FILE_WRITE__PERMISSIONS_MODE;
@@ -53,6 +58,16 @@ static int abandon(struct draft *draft, const struct location *location, struct 
     return error_plain(err, code);
 }
 
+/* `mode` is for a write that sets none. */
+static int draft_open(struct draft *draft, const PROTO(FileWrite) * file, mode_t mode,
+                      const struct location *location, struct error *err)
+{
+    draft->mode = (has_mode(file) ? file->mode : mode) & ALLPERMS;
+    temporary_name(draft->name);
+    draft->fd = openat(location->dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
+    return draft->fd < 0 ? error_plain(err, errno) : draft_append(draft, location, file->content, err);
+}
+
 int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(FileWrite) * file,
                 struct location *location, struct error *err)
 {
@@ -72,10 +87,8 @@ int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(File
     if (exists && !has_mode(file) && !(old.st_mode & (old.st_uid == COMMAND_UID ? S_IWUSR : S_IWOTH)))
         return error_plain(err, EACCES);
 
-    draft->mode = (has_mode(file) ? file->mode : exists ? old.st_mode : 0644) & ALLPERMS;
-    temporary_name(draft->name);
-    draft->fd = openat(location->dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
-    return draft->fd < 0 ? error_plain(err, errno) : draft_append(draft, location, file->content, err);
+    draft->replaces = exists;
+    return draft_open(draft, file, exists ? old.st_mode : NEW_FILE_MODE, location, err);
 }
 
 int draft_append(struct draft *draft, const struct location *location, ProtobufCBinaryData content,
@@ -84,13 +97,40 @@ int draft_append(struct draft *draft, const struct location *location, ProtobufC
     return write_all(draft->fd, content.data, content.len) < 0 ? abandon(draft, location, err) : 0;
 }
 
-int draft_publish(struct draft *draft, const struct location *location, struct error *err)
+static int draft_rename(struct draft *draft, const struct location *location, unsigned flags,
+                        struct error *err)
 {
     /* Writing clears the set-id bits. */
     if (((draft->mode & ~ACCESSPERMS) && fchmod(draft->fd, draft->mode) < 0) ||
-        renameat(location->dir, draft->name, location->dir, location->name) < 0)
+        renameat2(location->dir, draft->name, location->dir, location->name, flags) < 0)
         return abandon(draft, location, err);
+    return 0;
+}
+
+int draft_publish(struct draft *draft, const struct location *location, struct error *err)
+{
+    int result = draft_rename(draft, location, 0, err);
     close_at(&draft->fd);
+    return result;
+}
+
+/* Once several files in a row were new, it does not look whether the next is there: the rename finds out.
+ * Whatever goes wrong then, the file is written again with care. */
+static int write_regular(const struct roots *roots, const PROTO(FileWrite) * file, struct writing *writing,
+                         struct error *err)
+{
+    struct location *location = &writing->location;
+    struct draft draft = {.fd = -1};
+    if (writing->new_in_a_row < TRUSTED_ROW || locate(roots, file, 0, location, err) < 0 ||
+        draft_open(&draft, file, NEW_FILE_MODE, location, err) < 0 ||
+        draft_rename(&draft, location, RENAME_NOREPLACE, err) < 0) {
+        unsigned before = writing->new_in_a_row % TRUSTED_ROW;
+        writing->new_in_a_row = 0;
+        if (draft_begin(&draft, roots, file, location, err) < 0 || draft_rename(&draft, location, 0, err) < 0)
+            return error_result(err);
+        writing->new_in_a_row = draft.replaces ? 0 : before + 1;
+    }
+    close(draft.fd);
     return 0;
 }
 
@@ -136,19 +176,17 @@ static int write_symlink(const struct roots *roots, const PROTO(FileWrite) * fil
     return error_plain(err, code);
 }
 
-int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
+int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct writing *writing,
                 struct error *err)
 {
-    struct draft draft;
     switch (file->type) {
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_UNSPECIFIED:
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_FILE:
-        return draft_begin(&draft, roots, file, location, err) < 0 ? error_result(err)
-                                                                   : draft_publish(&draft, location, err);
+        return write_regular(roots, file, writing, err);
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY:
-        return write_folder(roots, file, location, err);
+        return write_folder(roots, file, &writing->location, err);
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_SYMLINK:
-        return write_symlink(roots, file, location, err);
+        return write_symlink(roots, file, &writing->location, err);
     default:
         return error_set(err, EINVAL, "only files, directories and symlinks can be written");
     }

@@ -16,6 +16,7 @@ struct draft {
     int fd; /* -1 when there is no draft */
     char name[TEMPORARY_NAME_SIZE];
     mode_t mode;
+    bool replaces;
 };
 
 /* All of these take the `location` that draft_begin() filled in, and discard the draft when they fail. */
@@ -26,6 +27,12 @@ int draft_append(struct draft *draft, const struct location *location, ProtobufC
 int draft_publish(struct draft *draft, const struct location *location, struct error *err);
 void draft_discard(struct draft *draft, const struct location *location);
 
+/* What one entry of a batch leaves for the next. */
+struct writing {
+    struct location location;
+    unsigned new_in_a_row;
+};
+
 /* One entry of a batch, of any type. */
-int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
+int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct writing *writing,
                 struct error *err);

@@ -11,13 +11,14 @@ static void write_batch(struct task *task)
     response->n_results = request->n_files;
     response->results = query_allocate(query, request->n_files * sizeof(void *));
 
-    autolocation struct location location = LOCATION_INIT;
+    struct writing writing = {.location = LOCATION_INIT};
     for (size_t i = 0; i < request->n_files; i++) {
         struct error err;
         response->results[i] = QUERY_NEW(query, PathResult, path_result);
-        if (write_entry(query->roots, request->files[i], &location, &err) < 0)
+        if (write_entry(query->roots, request->files[i], &writing, &err) < 0)
             response->results[i]->error = query_error(query, &err);
     }
+    location_clear(&writing.location);
     query_respond(query, response);
 }
 
