@@ -10,6 +10,7 @@ common_library = static_library(
     'common/local.c',
     'common/namespace.c',
     'common/syscalls.c',
+    'common/standby.c',
   ),
   dependencies: [abi, base, rules, jansson],
 )

@@ -125,6 +125,22 @@ def test_ready_systrap_sandbox_is_paused_until_it_is_claimed(serve):
     assert manager.claim().sh("sleep 0.1; echo awake") == "awake\n"
 
 
+@pytest.mark.plain_only
+def test_only_the_next_in_line_is_awake_after_a_claim(serve):
+    manager = serve("min = 3; max = 3;")
+    manager.wait_until(ready=3)
+    first = manager.claim()
+    manager.wait_until(ready=3)
+
+    def awake():
+        pids = {path.parent.name: path.read_text() for path in manager.state.rglob("sandbox.pid")}
+        return {name for name, pid in pids.items() if "(stopped)" not in Path(f"/proc/{pid}/status").read_text()}
+
+    wait_for(lambda: len(awake()) == 2, "one awake beside the leased one")
+    before = awake()
+    assert before == {first.id, manager.claim().id}
+
+
 def test_host_keeps_the_files_of_a_gvisor_sandbox_read_only_too(serve):
     manager = serve("min = 0; max = 0;")
     manager.claim()

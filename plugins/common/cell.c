@@ -103,6 +103,20 @@ static int record_processes(const struct cell *cell, struct error *err)
     return write_lines(cell, "processes", &names, err);
 }
 
+int cell_hurry(struct cell *cell, struct error *err)
+{
+    cell->awaited = true;
+    return cgroup_set_idle(&cell->site->cgroups, cell->id, false, err);
+}
+
+/* It looks again afterwards, in case cell_hurry() has come between. */
+static int give_way(const struct cell *cell, struct error *err)
+{
+    if (!cell->awaited && cgroup_set_idle(&cell->site->cgroups, cell->id, true, err) < 0)
+        return error_result(err);
+    return cell->awaited ? cgroup_set_idle(&cell->site->cgroups, cell->id, false, err) : 0;
+}
+
 static int make_cgroup(const struct cell *cell, struct strv *joins, struct error *err)
 {
     autostrv struct strv folders = {0};
@@ -111,7 +125,7 @@ static int make_cgroup(const struct cell *cell, struct strv *joins, struct error
         return error_result(err);
     if (cgroup_create(&cell->site->cgroups, cell->id, &cell->limits, joins, err) < 0)
         return error_result(err);
-    return cell->awaited ? 0 : cgroup_set_idle(&cell->site->cgroups, cell->id, true, err);
+    return give_way(cell, err);
 }
 
 /* Returns the pipe on which the guest says that it is ready. */
@@ -254,7 +268,7 @@ static int end_processes(struct cell *cell, struct error *err)
 
 int cell_remove(struct cell *cell, struct error *err)
 {
-    cgroup_set_idle(&cell->site->cgroups, cell->id, false, err); /* dying takes CPU too */
+    give_way(cell, err); /* dying takes CPU too */
     if (unlink(cell->data_socket) < 0 && errno != ENOENT)
         return error_errno(err, "cannot remove %s", cell->data_socket);
     if (end_processes(cell, err) < 0)

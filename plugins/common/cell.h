@@ -11,6 +11,8 @@
  * cell_start() and cell_remove() block, and only one of them runs at a time. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/random.h"
 #include "plugins/common/cgroup.h"
 #include "plugins/common/local.h"
@@ -31,13 +33,14 @@ struct cell {
     char *data_socket;
     int runtime; /* pidfds, or -1 */
     int sandbox;
+    atomic_bool
+        awaited; /* else it starts or ends in an idle cgroup, so as not to slow down claims and commands */
 
     /* For cell_start(). */
     struct layout layout;
     struct cgroup_limits limits;
     bool dies_with_manager;
-    bool awaited; /* else it starts in an idle cgroup, so as not to slow down the claim that it replaces */
-    int cancel;   /* an eventfd that ends the wait for the guest */
+    int cancel; /* an eventfd that ends the wait for the guest */
 };
 
 void cell_init(struct cell *cell, const struct site *site, const char *id);
@@ -49,6 +52,9 @@ int cell_start(struct cell *cell, struct error *err);
 int cell_adopt(struct cell *cell, struct error *err);
 /* Also for a cell that an earlier manager started, or that never existed. */
 int cell_remove(struct cell *cell, struct error *err);
+
+/* From any thread: it is awaited after all. */
+int cell_hurry(struct cell *cell, struct error *err);
 
 /* After its runtime has ended: a sentence on why. */
 NEVER_NULL char *cell_cause_of_death(const struct cell *cell, bool *out_of_memory);

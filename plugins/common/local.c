@@ -13,21 +13,25 @@
 #include "plugins/common/child.h"
 #include "plugins/common/image.h"
 #include "plugins/common/report.h"
+#include "plugins/common/standby.h"
 
 /* The guest's threads, a keeper for each of its commands, and the runtime's own. */
 enum {
     HOST_TASKS_OVERHEAD = 2048
 };
 
-#define LONGEST_IDLE_START (500 * MILLISECOND)
-/* gVisor's threads spin for a while after work. Stopped meanwhile, they would spin on when a claim wakes
- * them. */
-#define TIME_TO_SETTLE (50 * MILLISECOND)
+/* For each start and removal that is under way, since they share the CPU that is left. */
+#define LONGEST_IDLE (400 * MILLISECOND)
+enum {
+    MOST_SHARING = 8
+};
 
 struct allocator {
     struct site site;
     char *unenforced_reason;
     void *sandboxes;
+    struct standby standby;
+    LIST_HEAD(, sandbox) busy;
 };
 
 struct sandbox {
@@ -35,12 +39,13 @@ struct sandbox {
     struct allocator *allocator;
     warmcell_op create;
     warmcell_op destroy;      /* the latest */
-    warmcell_handle watch;    /* the timer of hurry(), then the watch on the runtime */
-    warmcell_handle settling; /* the timer that pauses it */
-    bool paused;
+    warmcell_handle watch;    /* on the runtime */
+    warmcell_handle patience; /* the timer of hurry(), while its cgroup is idle */
+    struct sleeper sleeper;
 
     /* While it is busy, a background thread owns the cell and these results. */
     bool busy;
+    LIST_ENTRY(sandbox) link;
     int result;
     struct error err;
 };
@@ -51,6 +56,7 @@ int32_t local_open(const struct warmcell_host *host, struct runtime *runtime, vo
     struct allocator *allocator = *self = xcalloc(1, sizeof *allocator);
     struct site *site = &allocator->site;
     *site = (struct site){.host = host, .runtime = runtime, .lifeline = {-1, -1}};
+    standby_init(&allocator->standby, host);
     const char *parent = host->option_string(host, "cgroup_parent");
     cgroups_probe(&site->cgroups, parent ? parent : "/");
 
@@ -84,8 +90,9 @@ static void stop_watching(struct sandbox *sandbox)
 {
     const struct warmcell_host *host = sandbox->cell.site->host;
     host->cancel(host, sandbox->watch);
-    host->cancel(host, sandbox->settling);
-    sandbox->watch = sandbox->settling = 0;
+    host->cancel(host, sandbox->patience);
+    sandbox->watch = sandbox->patience = 0;
+    standby_remove(&sandbox->sleeper);
 }
 
 static void forget(struct sandbox *sandbox)
@@ -101,6 +108,7 @@ void local_close(void *self)
     struct allocator *allocator = self;
     for (const char *id = NULL; (id = tree_any(&allocator->sandboxes));)
         forget(find(allocator, id));
+    standby_clear(&allocator->standby);
     close_at(&allocator->site.lifeline[0]);
     close_at(&allocator->site.lifeline[1]);
     cgroups_clear(&allocator->site.cgroups);
@@ -135,12 +143,53 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
     return 0;
 }
 
+/* On a host with no CPU to spare, an idle cgroup would never get to run. */
+static void hurry(void *argument)
+{
+    struct sandbox *sandbox = argument;
+    const struct site *site = sandbox->cell.site;
+    struct error err;
+    site->host->cancel(site->host, sandbox->patience);
+    sandbox->patience = 0;
+    if (cell_hurry(&sandbox->cell, &err) < 0)
+        site->host->log(site->host, WARMCELL_LOG_WARNING, err.text);
+}
+
+static void hurry_all(const struct allocator *allocator)
+{
+    struct sandbox *sandbox = NULL;
+    LIST_FOREACH (sandbox, &allocator->busy, link)
+        if (sandbox->patience)
+            hurry(sandbox);
+}
+
+static int count_busy(const struct allocator *allocator)
+{
+    int count = 0;
+    for (const struct sandbox *at = LIST_FIRST(&allocator->busy); at && count < MOST_SHARING;
+         at = LIST_NEXT(at, link))
+        count++;
+    return count;
+}
+
 static int32_t in_background(struct sandbox *sandbox, void (*body)(void *), void (*done)(void *))
 {
     const struct warmcell_host *host = sandbox->cell.site->host;
     int32_t status = host->work(host, body, done, sandbox);
-    sandbox->busy = status == 0;
-    return status;
+    if (status < 0)
+        return status;
+    sandbox->busy = true;
+    LIST_INSERT_HEAD(&sandbox->allocator->busy, sandbox, link);
+    if (!sandbox->cell.awaited)
+        sandbox->patience = host->timer(host, LONGEST_IDLE * count_busy(sandbox->allocator), hurry, sandbox);
+    return 0;
+}
+
+static void back_on_loop(struct sandbox *sandbox)
+{
+    sandbox->busy = false;
+    LIST_REMOVE(sandbox, link);
+    stop_watching(sandbox);
 }
 
 static void remove_cell(void *argument)
@@ -155,10 +204,17 @@ static void cell_removed(void *argument)
 {
     struct sandbox *sandbox = argument;
     const struct warmcell_host *host = sandbox->cell.site->host;
-    sandbox->busy = false;
+    back_on_loop(sandbox);
     host->finished(host, sandbox->destroy, sandbox->result, sandbox->err.text, NULL);
     if (sandbox->result == 0)
         forget(sandbox);
+}
+
+/* One removal alone is too short to hold up a command. */
+static int32_t begin_removal(struct sandbox *sandbox)
+{
+    sandbox->cell.awaited = LIST_EMPTY(&sandbox->allocator->busy);
+    return in_background(sandbox, remove_cell, cell_removed);
 }
 
 static void runtime_ended(void *argument, uint32_t events)
@@ -194,8 +250,7 @@ static void cell_started(void *argument)
     struct sandbox *sandbox = argument;
     struct cell *cell = &sandbox->cell;
     const struct warmcell_host *host = cell->site->host;
-    sandbox->busy = false;
-    stop_watching(sandbox);
+    back_on_loop(sandbox);
     close_at(&cell->cancel);
     layout_clear(&cell->layout);
     if (sandbox->result == 0 && !sandbox->destroy)
@@ -207,18 +262,9 @@ static void cell_started(void *argument)
         .size = sizeof endpoints, .bootstrap = bootstrap, .data = data};
     host->finished(host, sandbox->create, sandbox->result, sandbox->err.text, &endpoints);
 
-    int32_t status = sandbox->destroy ? in_background(sandbox, remove_cell, cell_removed) : 0;
+    int32_t status = sandbox->destroy ? begin_removal(sandbox) : 0;
     if (status < 0)
         host->finished(host, sandbox->destroy, status, NULL, NULL);
-}
-
-/* On a host with no CPU to spare, an idle cgroup would never get to run. */
-static void hurry(void *argument)
-{
-    const struct cell *cell = &((struct sandbox *)argument)->cell;
-    struct error err;
-    if (cgroup_set_idle(&cell->site->cgroups, cell->id, false, &err) < 0)
-        cell->site->host->log(cell->site->host, WARMCELL_LOG_WARNING, err.text);
 }
 
 int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec)
@@ -246,9 +292,8 @@ int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_s
     cell->cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (cell->cancel < 0)
         return -errno;
-    if (!cell->awaited)
-        sandbox->watch =
-            allocator->site.host->timer(allocator->site.host, LONGEST_IDLE_START, hurry, sandbox);
+    if (cell->awaited) /* a claim takes whichever is ready first */
+        hurry_all(allocator);
     return in_background(sandbox, start_cell, cell_started);
 }
 
@@ -268,7 +313,7 @@ int32_t local_destroy(void *self, warmcell_op op, const char *id)
     sandbox->destroy = op;
     if (!sandbox->busy)
         stop_watching(sandbox);
-    return sandbox->busy ? 0 : in_background(sandbox, remove_cell, cell_removed);
+    return sandbox->busy ? 0 : begin_removal(sandbox);
 }
 
 int32_t local_list(void *self, warmcell_op op)
@@ -304,30 +349,15 @@ int32_t local_adopt(void *self, warmcell_op op, const char *id)
     return 0;
 }
 
-/* A signal, not the cgroup freezer: it needs no root, and a stopped process can still be killed. */
-static void pause_sandbox(void *argument)
-{
-    struct sandbox *sandbox = argument;
-    sandbox->settling = 0;
-    sandbox->paused = true;
-    child_signal(sandbox->cell.sandbox, SIGSTOP);
-}
-
 void local_phase(void *self, const char *id, uint32_t phase)
 {
     struct sandbox *sandbox = find(self, id);
     if (!sandbox || sandbox->busy)
         return;
-    const struct warmcell_host *host = sandbox->cell.site->host;
-    host->cancel(host, sandbox->settling);
-    sandbox->settling = 0;
-    if (sandbox->paused)
-        child_signal(sandbox->cell.sandbox, SIGCONT);
-    sandbox->paused = false;
-
+    standby_take(&sandbox->sleeper);
     if (phase == WARMCELL_PHASE_READY && sandbox->cell.site->runtime->pause_while_ready &&
         !sandbox->cell.dies_with_manager)
-        sandbox->settling = host->timer(host, TIME_TO_SETTLE, pause_sandbox, sandbox);
+        standby_add(&sandbox->allocator->standby, &sandbox->sleeper, sandbox->cell.sandbox);
     if (phase == WARMCELL_PHASE_LEASED) /* the guest has removed its own name for the socket */
         unlink(sandbox->cell.bootstrap_socket);
 }
