@@ -9,8 +9,8 @@ common_library = static_library(
     'common/layout.c',
     'common/local.c',
     'common/namespace.c',
-    'common/syscalls.c',
     'common/standby.c',
+    'common/syscalls.c',
   ),
   dependencies: [abi, base, rules, jansson],
 )

@@ -2,17 +2,18 @@
 
 #include <assert.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "guest/commands/link.h"
-#include "guest/shell/report.h"
 
 /* A keeper, then the shell that it started, if any: whichever has yet to get a job. */
 struct command {
     int keeper;
     int shell;
+    int memory; /* of the shell */
     struct job job;
     int descriptors[JOB_DESCRIPTORS];
     bool is_running;
@@ -49,10 +50,16 @@ static void advance(struct command *command)
     if (command->shell < 0 && take_job(command, command->keeper)) {
         command->shell = take_fd(&command->descriptors[JOB_FD_3]);
         command->is_running = command->shell < 0;
-    }
-    if (command->shell >= 0) {
+        if (command->is_running)
+            return;
         close_descriptors(command);
-        command->is_running = take_job(command, command->shell);
+        link_receive(command->shell, &(char){0}, 1, command->descriptors);
+        command->memory = take_fd(&command->descriptors[0]);
+    }
+    if (command->shell >= 0 && take_job(command, command->shell)) { /* with only stdio */
+        memmove(command->descriptors + JOB_STDIN, command->descriptors, 3 * sizeof(int));
+        command->descriptors[JOB_STRINGS] = take_fd(&command->memory);
+        command->is_running = true;
     }
 }
 
@@ -61,7 +68,7 @@ void commands_accept(void)
     int descriptors[JOB_DESCRIPTORS];
     while (link_receive(init, &(char){0}, 1, descriptors) > 0) {
         assert(count < ARRAY_SIZE(commands));
-        commands[count++] = (struct command){.keeper = descriptors[0], .shell = -1};
+        commands[count++] = (struct command){.keeper = descriptors[0], .shell = -1, .memory = -1};
     }
     for (struct command *command = commands; command < commands + count; command++)
         if (!command->is_running && command->keeper >= 0)
@@ -90,8 +97,7 @@ bool commands_end(const uint8_t *data, size_t size)
     if (!command)
         return false;
     if (size > 1)
-        (void)!pwrite(command->descriptors[JOB_STRINGS], data + 1, size - 1,
-                      (off_t)report_offset(command->job.size));
+        (void)!pwrite(command->descriptors[JOB_STRINGS], data + 1, size - 1, 0);
     const struct verdict verdict = {.kind = size ? data[0] % 4 : 0, .value = size ? data[0] / 4 : 0};
     close_descriptors(command);
     if (verdict.kind <= VERDICT_NOT_STARTED) /* else the keeper dies */
@@ -109,5 +115,6 @@ void commands_close(void)
     for (; count > 0; count--) {
         close_at(&commands[count - 1].keeper);
         close_at(&commands[count - 1].shell);
+        close_at(&commands[count - 1].memory);
     }
 }

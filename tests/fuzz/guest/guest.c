@@ -95,6 +95,14 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     guest.keepers.init = commands_open();
     guest.null = open("/dev/null", O_RDWR);
     require(guest.null >= 0 && uv_loop_init(&guest.loop) == 0, "cannot make a loop");
+    guest.shell = (struct shell){.path = "bash",
+                                 .name = "bash",
+                                 .keepers = &guest.keepers,
+                                 .null = guest.null,
+                                 .hook = guest.null,
+                                 .spare = {-1, -1, -1}};
+    uv_timer_init(&guest.loop, &guest.shell.refill);
+    guest.shell.refill.data = &guest.shell;
     return 0;
 }
 
@@ -103,8 +111,6 @@ static void begin(void)
     struct error err;
     require(roots_open(&guest.roots, &settings.file_roots, &err) == 0, "cannot open the roots");
     environment_init(&guest.environment, &settings);
-    guest.shell = (struct shell){
-        .path = "bash", .keepers = &guest.keepers, .null = guest.null, .hook = guest.null, .spare = {-1, -1}};
     guest.last_order = 0;
 }
 
@@ -177,12 +183,14 @@ static void end(void)
         uv_sleep(1);
         commands_end(NULL, 0);
     }
+    uv_timer_stop(&guest.shell.refill);
     commands_accept();
     commands_close();
     while (guest.keepers.idle_count)
         close(guest.keepers.idle[--guest.keepers.idle_count]);
     close_at(&guest.shell.spare.keeper);
     close_at(&guest.shell.spare.socket);
+    close_at(&guest.shell.spare.memory);
     background_clear(&guest);
     environment_clear(&guest.environment);
     check_and_empty_disk();
