@@ -65,7 +65,7 @@ static int claim(warmcell_manager *manager, const struct warmcell_claim_options 
 {
     __attribute__((cleanup(grant_clear))) struct grant grant = {0};
     struct error err;
-    if (identity_generate(&grant.identity, "client.warmcell", &err) < 0)
+    if (keys_take(manager->keys, &grant.identity, &err) < 0)
         return client_fail(error, WARMCELL_ERROR_OTHER, "%s", err.text);
     automessage PROTO(ClaimResponse) *response = ask(manager, options, grant.identity.certificate, error);
     if (!response)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/strv.h"
 #include "client/control.h"
+#include "client/keys.h"
 #include "rpc/stream.h"
 
 struct warmcell_manager {
@@ -14,6 +15,7 @@ struct warmcell_manager {
     char *address;
     char *tls_dir;                      /* absolute; NULL for a unix socket, and when none is known */
     _Atomic(struct rpc_channel *) idle; /* a connection that worked last time */
+    struct keys *keys;
 };
 
 /* What a handle holds. */

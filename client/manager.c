@@ -95,7 +95,7 @@ char *control_locate(const char *address, struct warmcell_error *error)
 warmcell_manager *manager_new(const char *address, const char *tls_dir)
 {
     warmcell_manager *manager = xmalloc(sizeof *manager);
-    *manager = (warmcell_manager){.references = 1, .address = xstrdup(address)};
+    *manager = (warmcell_manager){.references = 1, .address = xstrdup(address), .keys = keys_new()};
     const char *folder = tls_dir ? tls_dir : secure_getenv("WARMCELL_TLS_DIR");
     if (!unix_target_path(address) && !text_is_empty(folder))
         manager->tls_dir = path_absolute(folder);
@@ -167,6 +167,7 @@ void warmcell_manager_close(warmcell_manager *manager)
     if (!manager || atomic_fetch_sub(&manager->references, 1) > 1)
         return;
     rpc_channel_free(manager->idle);
+    keys_free(manager->keys);
     free(manager->address);
     free(manager->tls_dir);
     free(manager);

@@ -5,6 +5,7 @@ client_library = static_library(
     'claim.c',
     'errors.c',
     'handle.c',
+    'keys.c',
     'manager.c',
     'network.c',
     'process.c',

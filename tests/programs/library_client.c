@@ -79,6 +79,28 @@ TEST(test_handle_opens_the_same_sandbox)
     assert_int_equal(warmcell_connect("{\"version\": 2}", 0, &second, &error), WARMCELL_ERROR_INVALID);
 }
 
+/* The later ones were made ahead. */
+TEST(test_each_claim_of_a_manager_has_its_own_key)
+{
+    warmcell_manager *manager = NULL;
+    char *keys[4];
+    assert_int_equal(warmcell_manager_open(NULL, &manager, &error), 0);
+    for (int i = 0; i < 4; i++) {
+        warmcell_sandbox *sandbox = NULL;
+        assert_int_equal(warmcell_claim(manager, NULL, &sandbox, &error), 0);
+        assert_int_equal(run(sandbox, "sleep 0.1", &error), 0);
+        char *handle = warmcell_sandbox_handle(sandbox);
+        keys[i] = strndup(strstr(handle, "PRIVATE KEY-----"), 100);
+        free(handle);
+        release(sandbox);
+        for (int earlier = 0; earlier < i; earlier++)
+            assert_string_not_equal(keys[earlier], keys[i]);
+    }
+    warmcell_manager_close(manager);
+    for (int i = 0; i < 4; i++)
+        free(keys[i]);
+}
+
 static void *run_many(void *sandbox)
 {
     for (int i = 0; i < 10; i++)
@@ -155,6 +177,7 @@ RUN_TESTS(cmocka_unit_test(test_open_sandbox_renews_itself),
           cmocka_unit_test(test_renewal_follows_a_lease_that_was_shortened),
           cmocka_unit_test(test_lease_that_expires_in_mid_command_gives_the_reason),
           cmocka_unit_test(test_handle_opens_the_same_sandbox),
+          cmocka_unit_test(test_each_claim_of_a_manager_has_its_own_key),
           cmocka_unit_test(test_threads_share_a_sandbox),
           cmocka_unit_test(test_each_path_of_a_batch_has_its_own_result),
           cmocka_unit_test(test_what_a_later_header_adds_is_refused_not_ignored))
