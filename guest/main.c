@@ -10,6 +10,8 @@
 
 #include "base/log.h"
 #include "base/system_call.h"
+#include "guest/boot/container.h"
+#include "guest/boot/lifeline.h"
 #include "guest/boot/privileges.h"
 #include "guest/boot/root.h"
 #include "guest/commands/init.h"
@@ -21,6 +23,13 @@ static int start(struct settings *settings, char **argv, struct error *err)
         return error_result(err);
     if (getuid() != 0)
         return error_set(err, EPERM, "the guest must start as user 0 of its sandbox");
+    if (settings->install_path)
+        return container_install(settings->install_path, err);
+    if (settings->prepared_etc)
+        return container_prepare(settings, err);
+    if ((settings->in_container && container_enter(settings, err) < 0) ||
+        (settings->lifeline_port && lifeline_accept(settings, err) < 0))
+        return error_result(err);
     identity_ignore_system_config();
     struct secret secret = {0};
     if (settings->secret_path && secret_read(&secret, settings->secret_path, err) < 0)

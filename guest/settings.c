@@ -61,6 +61,10 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         {"--disk", .number = &settings->disk},
         {"--bind", .list = &settings->bind_sources, .second_list = &settings->bind_targets},
         {"--symlink", .list = &settings->link_targets, .second_list = &settings->link_paths},
+        {"--install", .text = &settings->install_path},
+        {"--prepare", .text = &settings->prepared_etc},
+        {"--container", .toggle = &settings->in_container},
+        {"--lifeline-port", .number = &settings->lifeline_port},
     };
 
     for (char **argument = argv + 1; *argument; argument++) {
@@ -75,13 +79,16 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         argument += taken;
     }
 
+    if (settings->install_path || settings->prepared_etc)
+        return 0;
     if (!settings->id || !settings->file_roots.count || !settings->pids)
         return error_set(err, EINVAL, "an allocator starts this program in a sandbox; try `warmcell run`");
     if (!settings->socket_dir && !(settings->port && settings->bootstrap_port))
         return error_set(err, EINVAL, "it needs --socket-dir, or --port and --bootstrap-port");
     if (!settings->bootstrap_port != !settings->secret_path)
         return error_set(err, EINVAL, "--bootstrap-port and --secret need each other");
-    if (settings->port > UINT16_MAX || settings->bootstrap_port > UINT16_MAX)
+    if (settings->port > UINT16_MAX || settings->bootstrap_port > UINT16_MAX ||
+        settings->lifeline_port > UINT16_MAX)
         return error_set(err, EINVAL, "a port is at most %d", UINT16_MAX);
     if (settings->staging_dir && !settings->disk)
         return error_set(err, EINVAL, "--build-root needs --disk");

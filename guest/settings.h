@@ -41,6 +41,12 @@ struct settings {
     struct strv bind_targets;
     struct strv link_targets;
     struct strv link_paths;
+
+    /* From an allocator whose guest cannot mount; see boot/container.h. */
+    const char *install_path;
+    const char *prepared_etc;
+    bool in_container;
+    uint64_t lifeline_port;
 };
 
 int settings_parse(struct settings *settings, char **argv, struct error *err);

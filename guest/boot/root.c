@@ -145,28 +145,6 @@ static int enter_root(const struct settings *settings, struct error *err)
     return 0;
 }
 
-/* Inside a file root, the folders that lead to a piece are the command user's, like the rest. */
-static int make_user_folders(const char *path, struct error *err)
-{
-    if (access(path, F_OK) == 0)
-        return 0;
-    autofree char *parent = path_parent(path);
-    if (make_user_folders(parent, err) < 0 || make_folders(path, 0755, err) < 0)
-        return error_result(err);
-    return chown(path, COMMAND_UID, COMMAND_UID) < 0 ? error_errno(err, "cannot give away %s", path) : 0;
-}
-
-static int make_file_root(const char *folder, const char *target, struct error *err)
-{
-    bool shared =
-        strcmp(target, "/tmp") == 0 || strcmp(target, "/var/tmp") == 0 || strcmp(target, "/dev/shm") == 0;
-    if (make_folders(folder, shared ? 01777 : 0755, err) < 0 || seed_copy(target, folder, err) < 0)
-        return error_result(err);
-    if (!shared && chown(folder, COMMAND_UID, COMMAND_UID) < 0)
-        return error_errno(err, "cannot give it away");
-    return 0;
-}
-
 static int mount_piece(const struct plan *plan, const struct piece *piece, struct error *err)
 {
     autofree char *source =
@@ -182,7 +160,7 @@ static int mount_piece(const struct plan *plan, const struct piece *piece, struc
         return error_errno(err, "it must exist already, because the folder above it is read-only");
     }
 
-    if (!piece->source && make_file_root(source, piece->target, err) < 0)
+    if (!piece->source && seed_file_root(source, piece->target, err) < 0)
         return error_result(err);
     if (mount(source, piece->target, NULL, MS_BIND | MS_REC, NULL) < 0)
         return error_errno(err, "cannot mount it");

@@ -8,7 +8,7 @@
 #include "base/path.h"
 #include "guest/settings.h"
 
-static int copy_file(const char *from, const char *to)
+int copy_file(const char *from, const char *to)
 {
     static char buffer[128 << 10];
     autoclose int source = open(from, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
@@ -28,7 +28,7 @@ static int copy_link(const char *from, const char *to)
     return target ? symlink(target, to) : -1;
 }
 
-static int copy_entry(const char *from, const char *to, struct error *err)
+static int copy_entry(const char *from, const char *to, bool keep_owners, struct error *err)
 {
     struct stat info;
     if (lstat(from, &info) < 0)
@@ -42,17 +42,17 @@ static int copy_entry(const char *from, const char *to, struct error *err)
     if (made < 0)
         return error_errno(
             err, errno == ENOSPC ? "sandbox.disk is too small for a copy of %s" : "cannot copy %s", from);
-    if (S_ISDIR(info.st_mode) && seed_copy(from, to, err) < 0)
+    if (S_ISDIR(info.st_mode) && seed_copy(from, to, keep_owners, err) < 0)
         return error_result(err);
 
     if ((!S_ISLNK(info.st_mode) && chmod(to, info.st_mode & 01777) < 0) ||
         utimensat(AT_FDCWD, to, (struct timespec[]){info.st_atim, info.st_mtim}, AT_SYMLINK_NOFOLLOW) < 0 ||
-        lchown(to, COMMAND_UID, COMMAND_UID) < 0)
+        (keep_owners ? lchown(to, info.st_uid, info.st_gid) : lchown(to, COMMAND_UID, COMMAND_UID)) < 0)
         return error_errno(err, "cannot copy %s", from);
     return 0;
 }
 
-int seed_copy(const char *from, const char *to, struct error *err)
+int seed_copy(const char *from, const char *to, bool keep_owners, struct error *err)
 {
     autostrv struct strv names = {0};
     if (list_folder(AT_FDCWD, from, &names) < 0)
@@ -60,8 +60,30 @@ int seed_copy(const char *from, const char *to, struct error *err)
     for (size_t i = 0; i < names.count; i++) {
         autofree char *source = path_join(from, names.items[i]);
         autofree char *copy = path_join(to, names.items[i]);
-        if (copy_entry(source, copy, err) < 0)
+        if (copy_entry(source, copy, keep_owners, err) < 0)
             return error_result(err);
     }
     return 0;
+}
+
+int seed_file_root(const char *folder, const char *target, struct error *err)
+{
+    bool shared =
+        strcmp(target, "/tmp") == 0 || strcmp(target, "/var/tmp") == 0 || strcmp(target, "/dev/shm") == 0;
+    if (make_folders(folder, 0755, err) < 0 ||
+        (access(target, F_OK) == 0 && seed_copy(target, folder, false, err) < 0))
+        return error_result(err);
+    if (chmod(folder, shared ? 01777 : 0755) < 0 || (!shared && chown(folder, COMMAND_UID, COMMAND_UID) < 0))
+        return error_errno(err, "cannot give it away");
+    return 0;
+}
+
+int make_user_folders(const char *path, struct error *err)
+{
+    if (access(path, F_OK) == 0)
+        return 0;
+    autofree char *parent = path_parent(path);
+    if (make_user_folders(parent, err) < 0 || make_folders(path, 0755, err) < 0)
+        return error_result(err);
+    return chown(path, COMMAND_UID, COMMAND_UID) < 0 ? error_errno(err, "cannot give away %s", path) : 0;
 }
