@@ -24,6 +24,7 @@ plugins = {
   ],
 }
 subdir('allocators/kata')
+subdir('common/kube')
 subdir('estimators')
 subdir('gate')
 subdir('policies')

@@ -33,20 +33,22 @@ struct address_text address_format_host(const struct address *address)
     return result;
 }
 
+const struct prefix private_ipv4_ranges[] = {
+    {{AF_INET, {0}}, 8},                 /* this host */
+    {{AF_INET, {10}}, 8},                /* private */
+    {{AF_INET, {100, 64}}, 10},          /* carriers' NAT, and Alibaba's metadata */
+    {{AF_INET, {127}}, 8},               /* loopback */
+    {{AF_INET, {168, 63, 129, 16}}, 32}, /* Azure's platform */
+    {{AF_INET, {169, 254}}, 16},         /* link-local, and most clouds' metadata */
+    {{AF_INET, {172, 16}}, 12},          /* private */
+    {{AF_INET, {192, 0, 0}}, 24},        /* protocol assignments, and Oracle's metadata */
+    {{AF_INET, {192, 168}}, 16},         /* private */
+    {{AF_INET, {224}}, 3},               /* multicast, reserved and broadcast */
+    {{0}},
+};
+
 bool address_is_private(const struct address *address)
 {
-    static const struct prefix closed[] = {
-        {{AF_INET, {0}}, 8},                 /* this host */
-        {{AF_INET, {10}}, 8},                /* private */
-        {{AF_INET, {100, 64}}, 10},          /* carriers' NAT, and Alibaba's metadata */
-        {{AF_INET, {127}}, 8},               /* loopback */
-        {{AF_INET, {168, 63, 129, 16}}, 32}, /* Azure's platform */
-        {{AF_INET, {169, 254}}, 16},         /* link-local, and most clouds' metadata */
-        {{AF_INET, {172, 16}}, 12},          /* private */
-        {{AF_INET, {192, 0, 0}}, 24},        /* protocol assignments, and Oracle's metadata */
-        {{AF_INET, {192, 168}}, 16},         /* private */
-        {{AF_INET, {224}}, 3},               /* multicast, reserved and broadcast */
-    };
     static const struct prefix global = {{AF_INET6, {0x20}}, 3};
     static const struct prefix nat64 = {{AF_INET6, {0, 0x64, 0xff, 0x9b}}, 96};
     static const struct prefix six_to_four = {{AF_INET6, {0x20, 0x02}}, 16};
@@ -56,8 +58,8 @@ bool address_is_private(const struct address *address)
         inner = address_make(AF_INET, address->bytes + 12);
     else if (prefix_has(&six_to_four, address))
         inner = address_make(AF_INET, address->bytes + 2);
-    for (size_t i = 0; i < ARRAY_SIZE(closed); i++)
-        if (prefix_has(&closed[i], &inner))
+    for (const struct prefix *range = private_ipv4_ranges; range->length; range++)
+        if (prefix_has(range, &inner))
             return true;
     return inner.family == AF_INET6 && !prefix_has(&global, &inner);
 }

@@ -44,6 +44,7 @@ struct address_text address_format_host(const struct address *address);
 /* Loopback, private, link-local, multicast, or a cloud's metadata service; also one inside an IPv6 address.
  */
 bool address_is_private(const struct address *address);
+extern const struct prefix private_ipv4_ranges[]; /* ends with one of length 0 */
 
 /* ADDRESS or ADDRESS/LENGTH. Bits past the length are kept. */
 bool prefix_parse(const char *text, struct prefix *prefix);

@@ -44,13 +44,20 @@ void child_reap(int pidfd)
         waitid(P_PIDFD, (id_t)pidfd, &(siginfo_t){0}, WEXITED | WNOHANG);
 }
 
-char *child_output(const struct warmcell_host *host, const char *const *argv, struct error *err)
+static char *read_back(int fd)
+{
+    return lseek(fd, 0, SEEK_SET) == 0 ? read_to_end(fd, 1 << 16, NULL) : NULL;
+}
+
+static char *run(const struct warmcell_host *host, const char *const *argv, const char *const *env,
+                 bool merged, struct error *err)
 {
     autoclose int output = memfd_create("output", MFD_CLOEXEC);
+    autoclose int errors = merged ? fcntl(output, F_DUPFD_CLOEXEC, 0) : memfd_create("errors", MFD_CLOEXEC);
     const struct warmcell_spawn request = {
-        .argv = argv, .descriptor_count = 3, .descriptors = (int32_t[]){-1, output, output}};
+        .argv = argv, .env = env, .descriptor_count = 3, .descriptors = (int32_t[]){-1, output, errors}};
     autoclose int child =
-        output < 0 ? error_errno(err, "cannot make a memfd") : child_start(host, request, err);
+        output < 0 || errors < 0 ? error_errno(err, "cannot make a memfd") : child_start(host, request, err);
     if (child < 0)
         return NULL;
     if (!wait_readable(child, HELPER_PATIENCE_MS))
@@ -59,11 +66,23 @@ char *child_output(const struct warmcell_host *host, const char *const *argv, st
     siginfo_t end = {.si_status = -1};
     waitid(P_PIDFD, (id_t)child, &end, WEXITED);
 
-    autofree char *text = lseek(output, 0, SEEK_SET) == 0 ? read_to_end(output, 1 << 16, NULL) : NULL;
-    if (text && end.si_code == CLD_EXITED && end.si_status == 0)
+    bool succeeded = end.si_code == CLD_EXITED && end.si_status == 0;
+    autofree char *text = read_back(succeeded ? output : errors);
+    if (text && succeeded)
         return TAKE(text);
     error_fill(err, EIO, "%s failed: %.300s", argv[0], text && *text ? text : "it printed no reason");
     return NULL;
+}
+
+char *child_output(const struct warmcell_host *host, const char *const *argv, struct error *err)
+{
+    return run(host, argv, NULL, true, err);
+}
+
+char *child_answer(const struct warmcell_host *host, const char *const *argv, const char *const *env,
+                   struct error *err)
+{
+    return run(host, argv, env, false, err);
 }
 
 char *process_name(pid_t pid)

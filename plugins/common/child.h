@@ -11,6 +11,9 @@
 int child_start(const struct warmcell_host *host, struct warmcell_spawn request, struct error *err);
 /* Runs a program to its end, and returns what it printed. Any exit status but 0 is an error. */
 char *child_output(const struct warmcell_host *host, const char *const *argv, struct error *err);
+/* The same with an environment, and with its stdout alone. */
+char *child_answer(const struct warmcell_host *host, const char *const *argv, const char *const *env,
+                   struct error *err);
 
 /* Whether `fd` turned readable in time; for a pidfd, whether the process has ended. */
 bool wait_readable(int fd, int milliseconds);
