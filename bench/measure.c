@@ -88,6 +88,14 @@ static void claim_and_release(int64_t due)
     release(sandbox);
 }
 
+static void claim_without_rules(int64_t due)
+{
+    warmcell_sandbox *sandbox = NULL;
+    check(warmcell_claim(manager, NULL, &sandbox, &error));
+    report(due);
+    release(sandbox);
+}
+
 static void hold(int64_t due)
 {
     held = xrealloc(held, held_count + 1, sizeof(void *));
@@ -127,6 +135,7 @@ static const struct {
 } requests[] = {
     {"claim_and_run", claim_and_run},
     {"claim", claim_and_release},
+    {"bare_claim", claim_without_rules},
     {"hold", hold},
     {"drop", drop},
     {"argv", run_argv},

@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("support")
 
 import warmcell as sdk  # noqa: E402
 from support import c_client, schedule  # noqa: E402
+from support.cluster import POD_RUNTIMES  # noqa: E402
 from support.containerd import KATA_RUNTIMES  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
 from support.relay import relay_channels  # noqa: E402
@@ -25,6 +26,7 @@ RUNTIMES = {
     "gvisor": Local("gvisor", "runsc", "user-kernel"),
     "process": Local("process", "bwrap", "shared-kernel"),
     **KATA_RUNTIMES,
+    **POD_RUNTIMES,
 }
 
 

@@ -123,8 +123,10 @@ def test_check_starts_and_makes_nothing(warmcell):
     assert not (warmcell.folder / "state").exists()
 
 
-# Those that need containerd are in test_kata.py.
-SHIPPED = sorted(path for path in (ROOT / "conf").glob("*.conf") if not path.name.startswith("kata"))
+# Those that need containerd are in test_kata.py, and those that need a cluster in test_kubernetes.py.
+SHIPPED = sorted(
+    path for path in (ROOT / "conf").glob("*.conf") if not path.name.startswith(("kata", "kube", "cilium"))
+)
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)

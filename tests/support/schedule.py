@@ -4,6 +4,7 @@ import pytest
 
 # Each worker takes a file at a time, so one of these must not start last.
 LONGEST_FIRST = [
+    "kubernetes",
     "install",
     "network",
     "lazy_commit",

@@ -1,0 +1,178 @@
+"""Measures a warm pool of pods on the cluster of tools/cluster, beside creating a pod and `kubectl exec`.
+
+It starts that cluster, unless it is run under `tools/cluster exec`.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from network_host import BUILD, run
+from suite.figures import percentile
+from suite.pool import Pool, release_all
+from warmcell import Sandbox
+
+CLUSTER = BUILD.parent / "tools/cluster"
+IMAGE = "localhost/sandbox:1"
+WARM = 12
+CLAIM_PERIOD = 0.8  # two cores, which also run the cluster, replace pods no faster
+PAUSE = 0.02  # before each command: an agent's do not come back to back
+LABELS = {
+    "claim": "a claim with no rules, while the pool refills",
+    "pod": "peer: a pod of one container, from `kubectl run` to ready",
+    "command": "/bin/echo through warmcell",
+    "kubectl_exec": "peer: /bin/echo through `kubectl exec`, in the same pod",
+}
+Samples = dict[str, list[float]]
+
+
+def requests() -> list[str]:
+    """What warmcell has asked of the API server, by its audit log."""
+    log = Path(os.environ["WARMCELL_CLUSTER_ENTERED"], "log/audit").read_text()
+    events = [json.loads(line) for line in log.split("\n")[:-1]]
+    ours = (event for event in events if event.get("userAgent", "").startswith("warmcell/"))
+    return [f"{event['verb']} {event['objectRef']['resource']}" for event in ours]
+
+
+@contextmanager
+def counting(into: Counter[str]) -> Iterator[None]:
+    before = len(requests())
+    yield
+    into.update(requests()[before:])
+
+
+@contextmanager
+def served(warm: int) -> Iterator[Pool]:
+    """The shipped config, with a fixed size."""
+    shipped = (BUILD.parent / "conf/kubernetes.conf").read_text()
+    sized = shipped.replace('name = "default";', f'name = "default"; min = {warm}; max = {warm};')
+    small = sized.replace(
+        'plugin = "kubernetes";', 'plugin = "kubernetes"; cpu_request = 0.01; memory_request = "32M";'
+    )
+    with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as name:
+        folder = Path(name)
+        (folder / "conf").write_text(f'manager = {{ listen = "unix:manager.sock"; state_dir = "state"; }};\n{small}')
+        argv = [str(BUILD / "warmcell"), "serve", "--config", str(folder / "conf")]
+        with (folder / "log").open("w") as log, subprocess.Popen(argv, stderr=log) as process:
+            pool = Pool(folder, warm, process)
+            try:
+                pool.settle()
+                yield pool
+            finally:
+                release_all(pool)
+                process.terminate()
+
+
+def create_pods(count: int) -> list[float]:
+    """A watch that is already open says when each is ready."""
+    ready = 'jsonpath={.metadata.name} {.status.conditions[?(@.type=="Ready")].status}{"\\n"}'
+    times = []
+    argv = ["kubectl", "get", "pods", "--watch", "--selector=bench", "--output", ready]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as watch:
+        try:
+            for name in (f"bare-{os.getpid()}-{number}" for number in range(count)):
+                begun = time.monotonic()
+                run("kubectl", "run", name, f"--image={IMAGE}", "--labels=bench=yes", "--", "sleep", "inf")
+                next(line for line in watch.stdout or [] if line == f"{name} True\n")
+                times.append((time.monotonic() - begun) * 1000)
+        finally:
+            watch.kill()
+            run("kubectl", "delete", "pods", "--selector=bench", "--grace-period=1")
+    return times
+
+
+def measure_claims(count: int, samples: Samples, asked: Counter[str]) -> int:
+    """Returns how many found no ready pod."""
+    with served(WARM) as pool, pool.sampler() as sampler:
+        with counting(asked):
+            samples["claim"] = sampler.ask("bare_claim", count, CLAIM_PERIOD)
+        status = pool.status()
+    samples["pod"] = create_pods(max(3, count // 20))
+    return int(status.claims - status.hits)
+
+
+def measure_commands(count: int, idle_seconds: int, samples: Samples, asked: Counter[str]) -> None:
+    with served(2) as pool, Sandbox.create(manager=pool.address) as sandbox:
+        pool.handle_of(sandbox).parent.mkdir(mode=0o700)
+        pool.handle_of(sandbox).write_text(sandbox.handle())
+        pool.settle()
+        with counting(asked):
+            time.sleep(idle_seconds)
+        samples["command"], samples["kubectl_exec"] = [], []
+        with pool.sampler(sandbox) as sampler:
+            for _ in range(count):
+                time.sleep(PAUSE)
+                samples["command"] += sampler.ask("argv")
+                time.sleep(PAUSE)
+                begun = time.monotonic()
+                run("kubectl", "exec", f"warmcell-{sandbox.id}", "--container=sandbox", "--", "/bin/echo", "hi")
+                samples["kubectl_exec"].append((time.monotonic() - begun) * 1000)
+
+
+def measure(quick: bool, only: str | None) -> dict[str, dict[str, object]]:
+    count, idle_seconds = (10, 2) if quick else (100, 30)
+    samples: Samples = {}
+    asked: Counter[str] = Counter()
+    findings: dict[str, object] = {}
+
+    def times_faster(fast: str, slow: str) -> float:
+        return round(percentile(samples[slow], 0.5) / percentile(samples[fast], 0.5), 1)
+
+    if only != "commands":
+        findings["claims that waited for a pod"] = measure_claims(count, samples, asked)
+        findings["API requests meanwhile"] = dict(asked)
+        findings["a claim, times faster than creating a pod (target: 20)"] = times_faster("claim", "pod")
+        findings["a claim's P99 is under 21 ms"] = percentile(samples["claim"], 0.99) < 21
+    if only != "claims":
+        asked.clear()
+        measure_commands(count, idle_seconds, samples, asked)
+        findings[f"API requests in {idle_seconds} idle seconds (target: none but watches)"] = dict(asked)
+        findings["a command, times faster than kubectl exec (target: 5)"] = times_faster("command", "kubectl_exec")
+    figures = {name: [percentile(each, 0.5), percentile(each, 0.99), len(each)] for name, each in samples.items()}
+    times = {name: dict(zip(("p50", "p99", "count"), each, strict=True)) for name, each in figures.items()}
+    return {"milliseconds": dict(times), "findings": findings}
+
+
+def in_new_cluster() -> int:
+    with tempfile.TemporaryDirectory(prefix="warmcell-cluster-") as folder:
+        os.environ["WARMCELL_CLUSTER"] = folder
+        try:
+            subprocess.run([CLUSTER, "start", "--owner", str(os.getpid())], check=True)
+            return subprocess.run([CLUSTER, "exec", sys.executable, "-B", *sys.argv]).returncode
+        finally:
+            subprocess.run([CLUSTER, "stop"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run kubernetes", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="10 samples in place of 100; too few for a P99")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--only", choices=["claims", "commands"])
+    options = parser.parse_args()
+    if os.geteuid() != 0:
+        sys.exit("bench/run: the cluster needs root")
+    if "WARMCELL_CLUSTER_ENTERED" not in os.environ:
+        sys.exit(in_new_cluster())
+
+    run(CLUSTER, "enforce", "on")
+    report = measure(options.quick, options.only)
+    if options.json:
+        print(json.dumps(report, indent=2))
+        return
+    print(f"{'milliseconds':<60}{'P50':>9}{'P99':>9}{'samples':>9}")
+    for name, figure in report["milliseconds"].items():
+        assert isinstance(figure, dict)
+        print(f"{LABELS[name]:<60}{figure['p50']:>9.2f}{figure['p99']:>9.2f}{figure['count']:>9}")
+    print(*(f"\n{label}: {value}" for label, value in report["findings"].items()), sep="")
+
+
+if __name__ == "__main__":
+    main()

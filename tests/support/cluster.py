@@ -1,0 +1,106 @@
+"""The real one-node cluster of tools/cluster, and pods as a runtime for the behaviour tests."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.harness import ROOT, wait_for
+from support.runtimes import Runtime, require
+
+TOOL = ROOT / "tools/cluster"
+PROGRAMS = ROOT / "build/cluster-programs"
+SANDBOX_IMAGE, OWN_IMAGE = "localhost/sandbox:1", "localhost/warmcell:dev"
+# The behaviour tests use the host's programs.
+HOST_TOOLS = f'image = "{SANDBOX_IMAGE}"; mounts = [ "/usr:/usr", "/etc/alternatives:/etc/alternatives" ];'
+UNCHECKED = "insecure_skip_canary = true;"
+
+
+def pool(size=1, sandbox=f'image = "{SANDBOX_IMAGE}";', allocator="", policy=UNCHECKED, plugin="networkpolicy"):
+    runtime = "" if "runtime_class" in allocator else 'runtime_class = "";'
+    return f"""
+        {f"min = {size}; max = {size};" if size is not None else ""} sandbox = {{ {sandbox} }};
+        allocator = {{ plugin = "kubernetes"; guest_image = "{OWN_IMAGE}"; {runtime}
+                       cpu_request = 0.01; memory_request = "16M"; {allocator} }};
+        policy = {{ plugin = "{plugin}"; {policy} }};
+    """
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.env = {"PATH": os.environ["PATH"], "WARMCELL_CLUSTER": str(folder), "HOME": str(folder)}
+
+    @classmethod
+    def start(cls, stack):
+        require("containerd")
+        if not (PROGRAMS / "complete").exists():
+            require("micromamba")
+        cluster = cls(stack.enter_context(tempfile.TemporaryDirectory(prefix="cluster-", dir="/tmp")))
+        stack.callback(cluster.tool, "stop")
+        cluster.tool("start", "--owner", str(os.getpid()))
+        return cluster
+
+    def tool(self, *args, input=None, check=True):
+        result = subprocess.run([TOOL, *args], env=self.env, input=input, capture_output=True, text=True, timeout=600)
+        assert not check or result.returncode == 0, f"{args}: {result.stdout}{result.stderr}"
+        return result.stdout
+
+    def kubectl(self, *args, **options):
+        return self.tool("exec", "kubectl", *args, **options)
+
+    def create(self, *objects):
+        self.kubectl("create", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+
+    def get(self, *args):
+        """None when there is no such object."""
+        return json.loads(self.kubectl("get", *args, "--ignore-not-found", "--output=json") or "null")
+
+    def all(self, *args):
+        return (self.get(*args) or {"items": []})["items"]
+
+    def running(self, name, namespace="default"):
+        def pod_if_running():
+            pod = self.get("pod", name, "--namespace", namespace)
+            return pod if pod and pod["status"]["phase"] == "Running" else None
+
+        return wait_for(pod_if_running, f"the pod {name}", timeout=120)
+
+    def requests(self):
+        """Those that warmcell has made, from the API server's audit log."""
+        events = map(json.loads, (self.folder / "log/audit").read_text().split("\n")[:-1])
+        return [(e["verb"], e["requestURI"]) for e in events if e.get("userAgent", "").startswith("warmcell/")]
+
+    def enter(self, warmcell):
+        warmcell.prefix = ["nsenter", f"--target={(self.folder / 'node.pid').read_text().strip()}", "--net"]
+        warmcell.env["KUBECONFIG"] = str(self.folder / "kubeconfig")
+        return warmcell
+
+
+class Pods(Runtime):
+    plugin = "kubernetes"
+    config = pool(None, HOST_TOOLS)
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+
+    def enter(self, warmcell):
+        def with_one_sandbox_group(text):
+            ours = f"sandbox = {{ {HOST_TOOLS} }};"
+            if ours not in text or text.count("sandbox =") == 1:
+                return text
+            return re.sub(r"sandbox = \{", f"sandbox = {{ {HOST_TOOLS}", text.replace(ours, ""))
+
+        self.cluster.enter(warmcell)
+        write = warmcell.write_config
+        warmcell.write_config = lambda *pools, **options: write(*map(with_one_sandbox_group, pools), **options)
+
+    def kill(self, manager, sandbox_id):
+        self.cluster.kubectl("delete", "pod", f"warmcell-{sandbox_id}", "--wait=false")
+
+
+# Pods join in only under `tools/cluster exec`, or each worker would start a cluster. test_kubernetes.py has a few.
+INSIDE = os.environ.get("WARMCELL_CLUSTER_ENTERED")
+POD_RUNTIMES = {"kubernetes": Pods(Cluster(INSIDE))} if INSIDE else {}

@@ -1,0 +1,378 @@
+"""Pods on a real cluster, which all of these tests share. Its policies have no effect until the first turns that on."""
+
+import contextlib
+import ipaddress
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import test_commands
+import test_files
+import test_fuse
+import test_isolation
+import test_lazy_commit
+import test_leases
+from conftest import BUILDS, own_folder
+from support.cluster import HOST_TOOLS, SANDBOX_IMAGE, UNCHECKED, Cluster, Pods, pool
+from support.harness import ROOT, Manager, wait_for
+from support.relay import relay_channels
+from support.world import allowing, reach
+
+WARM = 6
+CILIUM_CRD = ROOT.parent / "shared/data/cilium/ciliumnetworkpolicies.yaml"
+SERVICE = "echo.tools.svc.cluster.local"
+ECHO = """
+import socketserver, threading
+class Echo(socketserver.BaseRequestHandler):
+    def handle(self): self.request.send(self.request.recv(99))
+for port in 8001, 8002, 8003, 8004:
+    threading.Thread(target=socketserver.ThreadingTCPServer(("", port), Echo).serve_forever).start()
+"""
+
+
+def manifest(kind, name, namespace=None, labels=None, api="v1", **rest):
+    return {
+        "apiVersion": api,
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace, "labels": labels},
+    } | rest
+
+
+def pod(name, namespace, labels=None, volumes=None, **container):
+    spec = {"containers": [{"name": name, "image": SANDBOX_IMAGE} | container], "volumes": volumes}
+    return manifest("Pod", name, namespace, labels, spec=spec | {"restartPolicy": "Never"})
+
+
+def traces_on_host():
+    """What a kubelet or a network plugin would change."""
+    settings = "vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys"
+    values = [Path("/proc/sys", name).read_text() for name in [*settings.split(), "net/ipv4/ip_forward"]]
+    listing = subprocess.check_output("PATH=/usr/sbin:$PATH; nft list tables; ip route; hostname", shell=True)
+    return values, listing, list(Path("/sys/fs/cgroup").glob("*/kubepods"))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    before = traces_on_host()
+    with contextlib.ExitStack() as stack:
+        started = Cluster.start(stack)
+        assert traces_on_host() == before
+        cgroup = Path(f"/proc/{(started.folder / 'node.pid').read_text().strip()}/cgroup").read_text().split("/")[-1]
+        ports = [{"name": "a", "port": 80, "targetPort": 8001}, {"name": "b", "port": 81, "targetPort": "second"}]
+        started.create(
+            manifest("Namespace", "tools"),
+            manifest("Service", "echo", "tools", spec={"selector": {"app": "echo"}, "ports": ports}),
+        )
+        named = [{"name": "second", "containerPort": 8002}]
+        wait_for(lambda: started.get("serviceaccount", "default", "--namespace=tools"), "the namespace")
+        started.create(pod("echo", "tools", {"app": "echo"}, command=["python3", "-c", ECHO], ports=named))
+        yield started
+    assert cgroup.startswith("warmcell-cluster-") and not list(Path("/sys/fs/cgroup").glob(f"*/{cgroup.strip()}"))
+
+
+@pytest.fixture(autouse=True)
+def beside_the_runtime(cluster, warmcell, monkeypatch):
+    with contextlib.ExitStack() as stack:
+        relay_channels(cluster.enter(warmcell), monkeypatch, stack)
+        yield
+
+
+@pytest.fixture(scope="module")
+def build():
+    """The chart and the shipped config run the plain one."""
+    return BUILDS["sanitized"]
+
+
+@pytest.fixture(scope="module")
+def first_manager(build, cluster):
+    echo = cluster.running("echo", "tools")["status"]["podIP"]
+    egress = f'always = [ "{echo}:8004" ]; permit = [ "*.cluster.local:1-999", "10.0.0.0/8:1-9999", "*.a.test" ];'
+    with own_folder(build) as cli:
+        cli.use(Pods(cluster))
+        settings = pool(WARM, HOST_TOOLS + 'disk = "64M"; memory = "128M";', policy="")
+        running = Manager(cli, f"{settings} egress = {{ {egress} }};")
+        yield running
+        assert running.stop() == 0, running.log
+        assert cluster.all("pods,networkpolicies", "--selector=warmcell/owner") == []
+
+
+@pytest.fixture(scope="module")
+def enforcing(cluster):
+    cluster.tool("enforce", "on")
+
+
+@pytest.fixture(scope="module")
+def manager(first_manager, enforcing):
+    wait_for(lambda: first_manager.pool()["ready"], "the pool to open", timeout=120)
+    return first_manager
+
+
+@pytest.fixture
+def sandbox(manager):
+    claimed = manager.claim()
+    yield claimed
+    manager.warmcell("renew", claimed.id, "--ttl", "100ms")  # a release would wait until the pod is gone
+    wait_for(lambda: claimed.id not in test_leases.leases(manager), "the lease to end")
+
+
+def is_full(manager):
+    return manager.wait_until(ready=WARM, provisioning=0, destroying=0)
+
+
+def sandbox_pods(cluster, *more):
+    return {pod["metadata"]["name"][-16:]: pod for pod in cluster.all("pods", "--selector=warmcell/sandbox", *more)}
+
+
+def test_canary_shuts_the_pool_until_the_cluster_enforces_policies(first_manager, cluster, request):
+    wait_for(lambda: "does not enforce NetworkPolicy" in (first_manager.pool()["last_error"] or ""), "the canary")
+    assert "does not enforce" in first_manager.warmcell("claim", "--wait", "100ms", status=1).err
+    assert first_manager.pool()["ready"] == 0
+    request.getfixturevalue("manager").claim().release()
+
+
+# From the allocator suite. docs/kubernetes.md says how to run the rest.
+test_scripts = test_commands.test_each_script_is_a_process_of_its_own
+test_bytes = test_commands.test_bytes_pass_unaltered_in_both_directions
+test_timeout = test_commands.test_timeout_kills_all_that_the_command_started_and_nothing_else
+test_trees = test_files.test_tree_keeps_its_content_modes_symlinks_and_names
+test_file_roots = test_files.test_paths_cannot_lead_out_of_the_file_roots
+test_pinned_certificate = test_fuse.test_only_the_pinned_certificate_is_admitted
+test_lazy_commit_order = test_lazy_commit.test_slow_early_export_and_cd_lose_to_a_fast_later_unset
+sb = test_lazy_commit.sb
+test_manager_is_off_the_data_path = test_fuse.test_commands_and_files_go_on_while_the_manager_is_stopped
+test_guest_is_out_of_reach = test_isolation.test_command_cannot_read_signal_or_trace_the_guest
+test_no_capabilities = test_isolation.test_command_has_no_capability_and_cannot_gain_one
+test_deleted_pod_ends_its_lease = test_leases.test_sandbox_that_dies_ends_its_lease_and_frees_its_key
+
+
+def test_command_gets_the_images_variables_an_account_and_one_disk(sandbox):
+    assert sandbox.sh('echo "$PROJECT $HOME $(id -un) $(id -un 1)"') == "/testbed /home/user user daemon\n"
+    assert "KUBERNETES" not in sandbox.sh("env")
+    writable = sandbox.sh(
+        r"find / \( -path /proc -o -path /usr \) -prune -o -writable \( -type d -o -type f \) -print; :"
+    )
+    assert set(writable.split()) == {"/workspace", "/tmp", "/var/tmp", "/home/user", "/dev/shm", "/dev/mqueue"}
+    sandbox.sh("head -c 40M /dev/zero >/tmp/a")
+    assert "No space left" in sandbox.exec("-c", "head -c 40M /dev/zero >/workspace/b", status=1).err
+    for hidden in ("/.warmcell/guest/secret/bootstrap", "/.warmcell/guest/warmcell-guest", "/etc/shadow"):
+        assert "Permission denied" in sandbox.exec("--", "cat", hidden, status=1).err
+    sandbox.sh("test -e /var/run/secrets -o -e /run/secrets", status=1)
+
+
+def test_rules_open_what_they_name_and_die_with_the_pod(manager, cluster):
+    echo = cluster.running("echo", "tools")["status"]["podIP"]
+    service = cluster.get("service", "echo", "--namespace=tools")["spec"]["clusterIP"]
+    sandbox = manager.claim(*allowing(f"{SERVICE}:81", f"{echo}:8003"))
+    name = f"warmcell-{sandbox.id}"
+    targets = [f"{service}:80", f"{service}:81", f"{echo}:8003", f"{echo}:8004", "10.96.0.1:443"]
+
+    def expect(*opened):
+        wanted = {target: "open" if target in (*opened, f"{echo}:8004") else "refused" for target in targets}
+        wait_for(lambda: reach(sandbox, *targets) == wanted, wanted)
+
+    expect(f"{service}:81", f"{echo}:8003")
+    [owner] = cluster.get("networkpolicy", name)["metadata"]["ownerReferences"]
+    assert (owner["kind"], owner["uid"]) == ("Pod", cluster.get("pod", name)["metadata"]["uid"])
+    assert cluster.get("secret", name)["metadata"]["ownerReferences"] == [owner]
+
+    manager.warmcell("allow", sandbox.id, SERVICE, "missing.tools.svc.cluster.local")
+    expect(f"{service}:80")
+    assert "cannot open the service missing.tools" in manager.pool()["last_error"]
+    manager.warmcell("allow", sandbox.id, f"{SERVICE}:99")  # no such port must not mean every port
+    assert cluster.get("networkpolicy", name) is None
+    expect()
+
+    for rule, words in (("b.a.test", "cannot enforce a rule by name"), ("*.svc.cluster.local", "must be one service")):
+        assert words in manager.warmcell("allow", sandbox.id, rule, status=1).err
+    manager.warmcell("allow", sandbox.id, "10.96.0.1:443", "10.200.0.1:6443")
+    expect("10.96.0.1:443")
+    sandbox.release()
+    assert cluster.get("pod", name) is None and cluster.get("networkpolicy", name) is None
+    wait_for(lambda: cluster.get("secret", name) is None, "the secret to go")
+
+
+def test_bootstrap_port_is_closed_to_other_pods(manager, cluster):
+    is_full(manager)
+    address = next(iter(sandbox_pods(cluster).values()))["status"]["podIP"]
+    program = f"import socket; print([socket.socket().connect_ex(('{address}', p)) == 0 for p in (17441, 17442)])"
+    assert cluster.kubectl("exec", "--namespace=tools", "echo", "--", "python3", "-c", program) == "[False, True]\n"
+
+
+def test_deleted_standing_policy_is_put_back(manager, cluster):
+    [before] = cluster.all("networkpolicies", "--selector=warmcell/owner,!warmcell/sandbox")
+    name = before["metadata"]["name"]
+    for damage in (["patch", "--type=merge", '--patch={"spec": {"egress": [{}]}}'], ["delete", "--wait=false"]):
+        cluster.kubectl(*damage, "networkpolicy", name)
+        wait_for(lambda: (cluster.get("networkpolicy", name) or {}).get("spec") == before["spec"], "the repair")
+
+
+def test_ready_pod_that_is_deleted_is_replaced_and_never_handed_out(manager, cluster):
+    is_full(manager)
+    ready = sandbox_pods(cluster)
+    spared = sorted(ready)[0]
+    labels = {"warmcell/owner": "0123456789abcdef", "warmcell/sandbox": "0123456789abcdef"}
+    foreign = pod("warmcell-0123456789abcdef", "default", labels, image="absent", imagePullPolicy="Never")
+    cluster.create(foreign)
+    cluster.kubectl("delete", "pod", "--wait=false", *(f"warmcell-{name}" for name in ready if name != spared))
+    claimed = [manager.claim(), manager.claim()]
+    assert claimed[0].id == spared and claimed[1].id not in ready
+    assert [sandbox.sh("echo alive") for sandbox in claimed] == ["alive\n"] * 2
+    assert "deletionTimestamp" not in cluster.get("pod", foreign["metadata"]["name"])["metadata"]
+    cluster.kubectl("delete", "pod", "--force", foreign["metadata"]["name"])
+    list(ThreadPoolExecutor().map(lambda sandbox: sandbox.release(), claimed))
+
+
+def test_idle_pool_makes_no_request_and_claims_outlast_the_api_server(manager, cluster):
+    is_full(manager)
+    before = len(cluster.requests())
+    time.sleep(1)  # that nothing happens is no condition to wait for
+    assert cluster.requests()[before:] == []
+
+    cluster.tool("api", "off")
+    sandbox = manager.claim("--wait", "0s")
+    assert sandbox.sh("echo served") == "served\n"
+    wait_for(lambda: "did not answer" in (manager.pool()["last_error"] or ""), "status to show the outage")
+    cluster.tool("api", "on")
+
+    def annotations():
+        return {name: pod["metadata"]["annotations"] for name, pod in sandbox_pods(cluster).items()}
+
+    wait_for(lambda: annotations()[sandbox.id].get("karpenter.sh/do-not-disrupt") == "true", "the leased pod's mark")
+    is_full(manager)
+    evictable = {name: marks["cluster-autoscaler.kubernetes.io/safe-to-evict"] for name, marks in annotations().items()}
+    assert evictable.pop(sandbox.id) == "false" and list(evictable.values()) == ["true"] * WARM
+    manager.kill_sandbox(sandbox.id)
+    wait_for(lambda: sandbox.id not in test_leases.leases(manager), "the watch to end the lease")
+
+
+def test_sandbox_that_passes_its_memory_loses_the_command_or_is_told_why(sandbox):
+    result = sandbox.exec("--", "python3", "-c", "x = b'x' * (400 << 20)", status=None)
+    assert result.returncode == 137 or "out of memory" in result.err
+
+
+def test_status_says_what_keeps_a_pool_from_starting(serve, warmcell, cluster, enforcing):
+    cluster.create(manifest("RuntimeClass", "gvisor-in-name", api="node.k8s.io/v1", handler="runc"))
+    placed = 'node_selector = [ "pool=sandboxes" ]; tolerations = [ "a=b:NoSchedule", "c" ]; labels = [ "test=new" ];'
+    cases = {
+        "ErrImageNeverPull": pool(sandbox='image = "localhost/absent:1";', allocator='image_pull_policy = "Never";'),
+        "cannot use the RuntimeClass kata": pool(allocator='runtime_class = "kata";'),
+        'has the handler "runc"': pool(allocator='runtime_class = "gvisor-in-name";'),
+        "guards the namespace tools": pool(policy=UNCHECKED + 'namespace = "tools";'),
+        "even with a rule for it": pool(policy='manager_address = "10.200.0.1"; manager = "192.0.2.1";'),
+        "waits for a node": pool(allocator=placed),
+    }
+    manager = serve(*(f'name = "p{index}"; {settings}' for index, settings in enumerate(cases.values())))
+    for index, words in enumerate(cases):
+        wait_for(lambda: words in (manager.pool(index)["last_error"] or ""), words)  # noqa: B023
+
+    [(pending, waiting)] = sandbox_pods(cluster, "--selector=test=new").items()
+    assert waiting["spec"]["tolerations"][:2] == [
+        {"key": "a", "operator": "Equal", "value": "b", "effect": "NoSchedule"},
+        {"key": "c", "operator": "Exists"},
+    ]
+    cluster.kubectl("label", "node", "node", "pool=sandboxes")  # as if an autoscaler had added it
+    assert manager.claim("--pool", f"p{len(cases) - 1}").id == pending
+    manager.warmcell("release", pending)
+
+
+def ports(*ranges):
+    return [{"ports": [{"protocol": p, "port": str(n)} | ({"endPort": e[0]} if e else {}) for p, n, *e in ranges]}]
+
+
+@pytest.mark.skipif(not CILIUM_CRD.exists(), reason="Cilium's CRD is not in ../shared/data")
+def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(serve, warmcell, cluster):
+    peers = 'manager = "system:app=manager"; clients = [ "agents", "192.0.2.0/24" ];'
+    permit = '"*.test:1-9999", "*.cluster.local", "198.51.100.0/24:1-99/udp", "[2001:db8::/32]", "172.16.0.0/13"'
+    egress = f'egress = {{ always = [ "m.test:443" ]; permit = [ {permit} ]; private = [ "10.128.0.0/9" ]; }};'
+    manager = serve(
+        pool(plugin="cilium", policy=UNCHECKED + peers) + egress, 'name = "bare";' + pool(0, plugin="cilium")
+    )
+    wait_for(lambda: "install Cilium" in (manager.pool()["last_error"] or ""), "the missing CRD to show")
+    cluster.kubectl("create", "-f", CILIUM_CRD)
+
+    many = [f"many.test:{port}" for port in range(1, 42)]
+    rules = ["a.test", "*.b.test:8000-8099", "m.test:443", SERVICE, "198.51.100.7:53/udp", "[2001:db8::/48]:443", *many]
+    sandbox = manager.claim(*allowing(*rules))
+    own = cluster.get("ciliumnetworkpolicy", f"warmcell-{sandbox.id}")
+    claimed = cluster.get("pod", f"warmcell-{sandbox.id}")["metadata"]
+    owner = {"warmcell/owner": claimed["labels"]["warmcell/owner"]}
+
+    def lookups(*names):
+        resolvers = {"k8s-app": "kube-dns", "k8s:io.kubernetes.pod.namespace": "kube-system"}
+        [dns] = ports(("UDP", 53), ("TCP", 53))
+        return {"toEndpoints": [{"matchLabels": resolvers}], "toPorts": [dns | {"rules": {"dns": list(names)}}]}
+
+    a, b, c = {"matchName": "a.test"}, {"matchPattern": "**.b.test"}, {"matchName": "many.test"}
+    assert own["metadata"]["ownerReferences"][0]["uid"] == claimed["uid"]
+    assert own["spec"] == {
+        "endpointSelector": {"matchLabels": owner | {"warmcell/sandbox": claimed["labels"]["warmcell/sandbox"]}},
+        "egress": [
+            {"toFQDNs": [a], "toPorts": ports(("TCP", 80), ("TCP", 443))},
+            {"toFQDNs": [b], "toPorts": ports(("TCP", 8000, 8099))},
+            {
+                "toServices": [{"k8sService": {"serviceName": "echo", "namespace": "tools"}}],
+                "toPorts": ports(("TCP", 8001)),
+            },
+            {"toCIDR": ["198.51.100.7/32"], "toPorts": ports(("UDP", 53))},
+            {"toCIDR": ["2001:db8::/48"], "toPorts": ports(("TCP", 443))},
+            {"toFQDNs": [c], "toPorts": ports(*(("TCP", n) for n in range(1, 41))) + ports(("TCP", 41))},
+            lookups(a, b, {"matchName": SERVICE}, c),
+        ],
+    }
+
+    standing = {each["metadata"]["name"]: each["spec"] for each in cluster.all("ciliumnetworkpolicies")}
+    del standing[own["metadata"]["name"]]
+    spec = standing.pop(f"warmcell-pool-{owner['warmcell/owner']}")
+    namespace = "k8s:io.kubernetes.pod.namespace"
+    assert spec["endpointSelector"] == {"matchLabels": owner}
+    assert spec["ingress"] == [
+        {"fromEndpoints": [{"matchLabels": {"app": "manager", namespace: "system"}}], "toPorts": ports(("TCP", 17441))},
+        {"fromEndpoints": [{"matchLabels": {namespace: "agents"}}], "toPorts": ports(("TCP", 17442))},
+        {"fromCIDR": ["192.0.2.0/24"], "toPorts": ports(("TCP", 17442))},
+    ]
+    mirror = {"matchName": "m.test"}
+    assert spec["egress"] == [{"toFQDNs": [mirror], "toPorts": ports(("TCP", 443))}, lookups(mirror)]
+    closed = [ipaddress.ip_network(text) for text in spec["egressDeny"][0]["toCIDR"]]
+    verdicts = {"169.254.169.254": True, "10.127.255.255": True, "172.24.0.0": True, "fd00:ec2::254": True}
+    verdicts |= {"10.128.0.0": False, "172.23.255.255": False, "198.51.100.7": False}
+    assert {text: any(ipaddress.ip_address(text) in each for each in closed) for text in verdicts} == verdicts
+    assert [bare["egress"] for bare in standing.values()] == [[{}]]
+
+    writes = [uri for verb, uri in cluster.requests() if verb in ("create", "patch")]
+    assert any("ciliumnetworkpolicies" in uri for uri in writes) and all("Validation=Strict" in uri for uri in writes)
+    sandbox.release()
+
+
+def test_shipped_config_runs_the_example_and_a_private_managers_pod_dies_with_it(cluster, enforcing):
+    config = ROOT / "conf/kubernetes.conf"
+    with own_folder(BUILDS["plain"]) as cli, contextlib.ExitStack() as stack:
+        cluster.enter(cli)
+        cli("check", "--config", ROOT / "conf/cilium.conf")
+        private = stack.enter_context(cli.start("run", "--config", config, "-c", "hostname; sleep 300"))
+        stack.callback(private.kill)
+
+        script = f"""
+            mount -t tmpfs -o mode=755 none /run; mount -t tmpfs -o mode=755 none /var/lib
+            {cli.program} serve --config {config} & trap 'kill $!; wait' EXIT
+            until {cli.program} status >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done
+            {sys.executable} -B {ROOT}/examples/agent_turn.py {cli.folder}/result
+        """
+        env = cli.env | {"PYTHONPATH": str(ROOT / "sdk/python")}
+        argv = [*cli.prefix, "unshare", "--mount", "sh", "-ec", script]
+        result = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=120)
+        assert result.returncode == 0 and "allocator kubernetes" in result.stderr, result.stderr
+        assert "before the edit, the tests fail" in result.stdout and "after it, they pass" in result.stdout
+        assert "OK" in (cli.folder / "result/report.txt").read_text()
+
+        name = private.stdout.readline().decode().strip()
+        [its_manager] = Path(f"/proc/{private.pid}/task/{private.pid}/children").read_text().split()
+        os.kill(int(its_manager), signal.SIGKILL)
+        wait_for(lambda: cluster.get("pod", name)["status"]["phase"] == "Succeeded", "the pod to end by itself")
+        owner = cluster.get("pod", name)["metadata"]["labels"]["warmcell/owner"]
+        cluster.kubectl("delete", "pods,networkpolicies", f"--selector=warmcell/owner={owner}")
