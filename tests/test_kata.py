@@ -116,7 +116,8 @@ def test_shared_kernel_has_the_walls_of_the_process_allocator(serve, runc, warmc
     assert "Read-only" in sandbox.exec("--", "touch", "/data/below/f", status=1).err
     assert int(sandbox.sh("grep -w 1000 /proc/self/uid_map").split()[1]) >= 2_000_000_000
     devices = {"full", "null", "ptmx", "random", "tty", "urandom", "zero"}
-    assert set(sandbox.sh("cd /dev; for f in *; do [ $f = stdin -o ! -c $f -a ! -b $f ] || echo $f; done").split()) == devices
+    found = sandbox.sh("cd /dev; for f in *; do [ $f = stdin -o ! -c $f -a ! -b $f ] || echo $f; done")
+    assert set(found.split()) == devices
     assert sandbox.sh("cat /proc/keys /proc/timer_list; grep -c '/proc/sys proc ro' /proc/mounts") == "1\n"
     probe = """
 import ctypes, errno, socket

@@ -239,9 +239,9 @@ int container_is_alive(const struct site *site, const char *id, struct error *er
 int container_adopt(struct container *container, struct error *err)
 {
     automessage CTD(OneContainer) *found = find_own(container, err);
-    int alive = found                 ? container_is_alive(container->site, container->id, err)
-                : err->code == ENOENT ? 0
-                                      : error_result(err);
+    if (!found)
+        return err->code == ENOENT ? error_set(err, ESRCH, "its container is gone") : error_result(err);
+    int alive = container_is_alive(container->site, container->id, err);
     if (alive <= 0)
         return alive < 0 ? alive : error_set(err, ESRCH, "its container ended while no manager ran");
     free(container->endpoint);

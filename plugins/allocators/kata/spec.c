@@ -56,7 +56,7 @@ static bool can_limit_swap(void)
 static json_t *resources(const struct site *site)
 {
     bool is_gvisor = site->shim.isolation == WARMCELL_ISOLATION_USER_KERNEL;
-    json_int_t memory = (json_int_t)(site->memory + (is_gvisor ? 64 : 32) * MIB);
+    json_int_t memory = (json_int_t)site->memory + (is_gvisor ? 64 : 32) * (json_int_t)MIB;
     return json_pack("{s{sI so*} s{sI si} s{sI} s[{sb ss}]}", "memory", "limit", memory, "swap",
                      can_limit_swap() ? json_integer(memory) : NULL, "cpu", "quota",
                      (json_int_t)(site->cpus * CPU_PERIOD_US), "period", CPU_PERIOD_US, "pids", "limit",
