@@ -105,6 +105,19 @@ def test_katas_shim_gets_its_config_the_limits_and_the_network(warmcell, runc):
     assert "BEGIN" not in json.dumps(spec) and runc.containerd.containers() == []
 
 
+@pytest.mark.plain_only
+def test_doctor_finds_the_shim_on_containerds_path_and_runs_a_command(warmcell, runc):
+    """Where Kata is not installed, runc then runs what Kata would get."""
+    shim = stand_in(warmcell, "kata-v2", f'{SAYS_KATA}\nexec containerd-shim-runc-v2 "$@"')
+    link = runc.containerd.folder / shim.name
+    link.symlink_to(shim)
+    try:
+        [found] = [entry for entry in warmcell.json("doctor")["allocators"] if entry["name"] == "kata"]
+    finally:
+        link.unlink()
+    assert (found["problem"], found["isolation"]) == (None, "vm") and "Kata Containers" in found["runtime"]
+
+
 def test_shared_kernel_has_the_walls_of_the_process_allocator(serve, runc, warmcell):
     (warmcell.folder / "data/below").mkdir(parents=True)
     runc.containerd.host.sh(f"mount -t tmpfs -o mode=777 none {warmcell.folder}/data/below")

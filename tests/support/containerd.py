@@ -29,7 +29,7 @@ class Containerd:
         stack.callback(self._clear)
 
     def start(self):
-        path = PATH["PATH"] + (f":{Path(KATA_SHIM).parent}" if KATA_SHIM else "")
+        path = PATH["PATH"] + (f":{Path(KATA_SHIM).parent}" if KATA_SHIM else "") + f":{self.folder}"
         with (self.folder / "log").open("a") as log:
             argv = ["env", f"PATH={path}", shutil.which("containerd"), "--config", self.folder / "config.toml"]
             self.process = self.host.start(*argv, stdout=log, stderr=log)
