@@ -84,9 +84,9 @@ def idle(stage: Stage) -> None:
         for (name, processes), used in zip(groups, before, strict=True):
             stage.samples[f"{name}_cpu"].append((_cpu_seconds(processes) - used) / stage.size.idle_seconds * 100)
         for name, processes in groups:
-            kilobytes = sum(
-                _field(process / "smaps_rollup", "Pss" if name == "idle" else "Rss") for process in processes
-            )
+            # gVisor's threads for one address space are processes of their own, and each reports all of it.
+            spaces = {(process / "maps").read_text(): process / "smaps_rollup" for process in processes}
+            kilobytes = sum(_field(space, "Pss" if name == "idle" else "Rss") for space in spaces.values())
             stage.samples[f"{name}_memory"].append(kilobytes * 1024 / 1e6)
 
 
