@@ -5,6 +5,7 @@
 #include <uv.h>
 
 #include "guest/commands/environment.h"
+#include "guest/commands/stdio.h"
 #include "guest/files/resolve.h"
 #include "guest/fuse.h"
 #include "guest/shell/shell.h"
@@ -18,6 +19,7 @@ struct guest {
     struct keepers keepers;
     struct environment environment;
     struct shell shell;
+    struct pipe_stock pipes;
     int null; /* /dev/null */
 
     uint64_t last_order;

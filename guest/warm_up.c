@@ -4,6 +4,7 @@
 
 int warm_up(struct guest *guest, struct error *err)
 {
+    pipe_stock_refill(&guest->pipes, &guest->loop);
     identity_rehearse(&guest->fuse.identity);
 
     struct verdict verdict;

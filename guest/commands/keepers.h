@@ -3,6 +3,10 @@
 
 #include "guest/commands/order.h"
 
+enum {
+    REFILL_DELAY_MS = 3 /* before work for the next command, so that the last one's result leaves first */
+};
+
 struct keepers {
     int init;
     int idle[4];

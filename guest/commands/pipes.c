@@ -67,7 +67,7 @@ void watch_close(struct watch *watch)
 
 struct outlet {
     struct end end;
-    void (*deliver)(void *context, void *data, size_t size); /* NULL once closed */
+    void (*deliver)(void *context, void *data, size_t size); /* NULL at first, and once closed */
     void *context;
     bool is_terminal;
     bool at_end;
@@ -138,14 +138,22 @@ static void outlet_ready(uv_poll_t *poll, int status, int events)
         outlet_update(outlet);
 }
 
-struct outlet *outlet_open(uv_loop_t *loop, int fd, bool is_terminal,
-                           void (*deliver)(void *context, void *data, size_t size), void *context)
+struct outlet *outlet_open(uv_loop_t *loop, int fd, bool is_terminal)
 {
     struct outlet *outlet = xmalloc(sizeof *outlet);
-    *outlet = (struct outlet){.deliver = deliver, .context = context, .is_terminal = is_terminal};
+    *outlet = (struct outlet){.is_terminal = is_terminal};
     end_open(&outlet->end, loop, fd);
     outlet_pause(outlet, false);
     return outlet;
+}
+
+void outlet_listen(struct outlet *outlet, void (*deliver)(void *context, void *data, size_t size),
+                   void *context)
+{
+    if (!outlet)
+        return;
+    outlet->deliver = deliver;
+    outlet->context = context;
 }
 
 void outlet_pause(struct outlet *outlet, bool paused)

@@ -14,10 +14,12 @@ void watch_close(struct watch *watch);
 
 struct outlet;
 
-/* Takes `fd`, and passes what it reads to `deliver`. */
-struct outlet *outlet_open(uv_loop_t *loop, int fd, bool is_terminal,
-                           void (*deliver)(void *context, void *data, size_t size), void *context);
-/* These accept NULL. While paused, the pipe fills and then holds the command up. */
+/* Takes `fd`. It drops what it reads until it has a listener. */
+struct outlet *outlet_open(uv_loop_t *loop, int fd, bool is_terminal);
+/* These accept NULL. */
+void outlet_listen(struct outlet *outlet, void (*deliver)(void *context, void *data, size_t size),
+                   void *context);
+/* While paused, the pipe fills and then holds the command up. */
 void outlet_pause(struct outlet *outlet, bool paused);
 /* Delivers what is in the pipe now. What children in the background write later is read and dropped, so that
  * they neither block nor die of SIGPIPE. A terminal is hung up. */

@@ -138,6 +138,7 @@ static void finish(struct process *process, const struct verdict *verdict)
     keepers_return(&guest->keepers, process->keeper, verdict && verdict->reusable && !process->killing);
     if (process->invocation.script)
         shell_refill(&guest->shell);
+    pipe_stock_refill(&guest->pipes, &guest->loop);
     uv_timer_stop(&process->deadline);
     uv_close((uv_handle_t *)&process->nudge, close_deadline);
 }
@@ -226,15 +227,14 @@ static void deliver_stderr(void *context, void *data, size_t size)
 static void watch_over(struct process *process, int64_t timeout)
 {
     uv_loop_t *loop = &process->guest->loop;
-    int *ours = process->stdio.ours;
-    process->terminal = process->flags & JOB_TERMINAL ? ours[STDOUT_FILENO] : -1;
-    process->output =
-        outlet_open(loop, take_fd(&ours[STDOUT_FILENO]), process->terminal >= 0, deliver_stdout, process);
-    if (ours[STDERR_FILENO] >= 0)
-        process->errors = outlet_open(loop, take_fd(&ours[STDERR_FILENO]), false, deliver_stderr, process);
-    if (ours[STDIN_FILENO] >= 0)
-        process->input =
-            inlet_open(loop, take_fd(&ours[STDIN_FILENO]), process->events->written, process->context);
+    struct stdio *stdio = &process->stdio;
+    process->terminal = stdio->terminal;
+    process->output = TAKE(stdio->outlets[0]);
+    process->errors = TAKE(stdio->outlets[1]);
+    outlet_listen(process->output, deliver_stdout, process);
+    outlet_listen(process->errors, deliver_stderr, process);
+    if (stdio->input >= 0)
+        process->input = inlet_open(loop, take_fd(&stdio->input), process->events->written, process->context);
     process->verdict = watch_open(loop, process->keeper, verdict_ready, process);
 
     uv_timer_init(loop, &process->deadline);
@@ -259,7 +259,7 @@ static int start(struct process *process, const PROTO(Command) * command, bool m
         return error_set(err, E2BIG, "a sandbox is limited to %" PRIu64 " commands at once",
                          guest->settings->max_commands);
     if (invocation_prepare(invocation, &guest->environment, command, !guest->running, err) < 0 ||
-        stdio_open(&process->stdio, command, guest->null, err) < 0)
+        stdio_open(&process->stdio, command, guest, err) < 0)
         return error_result(err);
 
     bool commits = invocation->script && may_commit && !command->no_commit;

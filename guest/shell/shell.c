@@ -12,10 +12,6 @@
 #include "guest/shell/plain.h"
 #include "guest/shell/report.h"
 
-enum {
-    REFILL_DELAY_MS = 3 /* for the last script's result to leave first: a start takes all the CPU there is */
-};
-
 static const unsigned char hook_library[] = {
 #include "guest/hook.inc"
 };
