@@ -28,7 +28,7 @@ struct process {
     struct invocation invocation;
     uint32_t flags;
     struct script_run script;
-    struct stdio stdio; /* theirs stay open while a spare shell may have to be replaced */
+    struct stdio stdio; /* theirs may stay open until nudge(), for a spare shell that has to be replaced */
     int terminal;       /* borrowed from `output`, or -1 */
     struct inlet *input;
     struct outlet *output;
@@ -204,7 +204,7 @@ static void nudge(uv_timer_t *timer)
     struct process *process = timer->data;
     if (!script_is_untaken(&process->script)) {
         stdio_close(&process->stdio);
-        shell_refill(&process->guest->shell); /* this script is slow, and others may come meanwhile */
+        shell_refill(&process->guest->shell); /* this command is slow, and others may come meanwhile */
         return;
     }
     keeper_signal(process->keeper, SIGCONT, false);
@@ -243,7 +243,8 @@ static void watch_over(struct process *process, int64_t timeout)
     uv_update_time(loop);
     if (timeout)
         uv_timer_start(&process->deadline, timed_out, (uint64_t)timeout / MILLISECOND + 1, 0);
-    if (process->script.took_spare)
+    /* Closing its ends now would slow its start, and the ends of its output would then slow its exit. */
+    if (process->script.took_spare || (!process->input && process->terminal < 0))
         uv_timer_start(&process->nudge, nudge, SPARE_PATIENCE_MS, 0);
     else
         stdio_close(&process->stdio);
