@@ -20,6 +20,8 @@ LONGEST_FIRST = [
 
 # On each axis: the value that the plain build always runs, and one that it may leave to the sanitizer build.
 AXES = {"allocator": ("gvisor", "process"), "policy": ("nftables", "ebpf")}
+# Files and runtimes for which one build is enough.
+LEFT_TO_SANITIZED = {"test_bootstrap_tcp", "test_kata", "kata-runc"}
 
 
 def params_of(item):
@@ -39,7 +41,7 @@ def without_repeats(items):
         params = params_of(item)
         if params.get("build") != "plain" or combination(item, build="sanitized") not in present:
             return False
-        return any(
+        return {item.path.stem, params.get("allocator")} & LEFT_TO_SANITIZED or any(
             params.get(axis) == second and combination(item, **{axis: first}) in present
             for axis, (first, second) in AXES.items()
         )
