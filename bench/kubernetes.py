@@ -12,12 +12,12 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from network_host import BUILD, run
 from suite.figures import percentile
-from suite.pool import Pool, release_all
+from suite.pool import Pool, served_with
 from warmcell import Sandbox
 
 CLUSTER = BUILD.parent / "tools/cluster"
@@ -49,26 +49,13 @@ def counting(into: Counter[str]) -> Iterator[None]:
     into.update(requests()[before:])
 
 
-@contextmanager
-def served(warm: int) -> Iterator[Pool]:
-    """The shipped config, with a fixed size."""
-    shipped = (BUILD.parent / "conf/kubernetes.conf").read_text()
-    sized = shipped.replace('name = "default";', f'name = "default"; min = {warm}; max = {warm};')
-    small = sized.replace(
-        'plugin = "kubernetes";', 'plugin = "kubernetes"; cpu_request = 0.01; memory_request = "32M";'
-    )
-    with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as name:
-        folder = Path(name)
-        (folder / "conf").write_text(f'manager = {{ listen = "unix:manager.sock"; state_dir = "state"; }};\n{small}')
-        argv = [str(BUILD / "warmcell"), "serve", "--config", str(folder / "conf")]
-        with (folder / "log").open("w") as log, subprocess.Popen(argv, stderr=log) as process:
-            pool = Pool(folder, warm, process)
-            try:
-                pool.settle()
-                yield pool
-            finally:
-                release_all(pool)
-                process.terminate()
+def served(warm: int) -> AbstractContextManager[Pool]:
+    """Under runc, since the cluster's way to gVisor would slow `kubectl exec` down."""
+    settings = f"""
+        sandbox = {{ image = "{IMAGE}"; }}; policy = {{ plugin = "networkpolicy"; }};
+        allocator = {{ plugin = "kubernetes"; guest_image = "localhost/warmcell:dev"; runtime_class = "";
+                       cpu_request = 0.01; memory_request = "32M"; }};"""
+    return served_with(settings, warm)
 
 
 def create_pods(count: int) -> list[float]:

@@ -81,16 +81,19 @@ def floor(sandbox: Sandbox, *argv: str) -> Iterator[Callable[[], list[float]]]:
     list(answers)
 
 
-@contextmanager
-def served(allocator: str, warm: int) -> Iterator[Pool]:
+def served(allocator: str, warm: int) -> AbstractContextManager[Pool]:
     """`allocator` is the content of that group. All else but the policy is the default."""
+    policy = f'policy = {{ plugin = "nftables"; resolver = "{SINK[0]}"; }}; egress = {{ permit = [ "*.test" ]; }};'
+    return served_with(f"allocator = {{ {allocator} }}; {policy}", warm)
+
+
+@contextmanager
+def served_with(settings: str, warm: int) -> Iterator[Pool]:
     with tempfile.TemporaryDirectory(prefix="warmcell-bench-") as name:
         folder = Path(name)
         (folder / "conf").write_text(f"""
             manager = {{ listen = "unix:manager.sock"; state_dir = "state"; }};
-            pools = ( {{ name = "default"; min = {warm}; max = {warm}; allocator = {{ {allocator} }};
-                policy = {{ plugin = "nftables"; resolver = "{SINK[0]}"; }};
-                egress = {{ permit = [ "*.test" ]; }}; }} );
+            pools = ( {{ name = "default"; min = {warm}; max = {warm}; {settings} }} );
         """)
         argv = [str(BUILD / "warmcell"), "serve", "--config", str(folder / "conf")]
         with (folder / "log").open("w") as log, subprocess.Popen(argv, stderr=log) as process:
