@@ -7,6 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from support.harness import ROOT, wait_for
 from support.runtimes import Runtime, require
 
@@ -91,7 +93,12 @@ class Pods(Runtime):
             ours = f"sandbox = {{ {HOST_TOOLS} }};"
             if ours not in text or text.count("sandbox =") == 1:
                 return text
-            return re.sub(r"sandbox = \{", f"sandbox = {{ {HOST_TOOLS}", text.replace(ours, ""))
+            text = text.replace(ours, "")
+            if re.search(r"\b(rootfs|image) =", text):
+                pytest.skip("a pod cannot have an image of this host")
+            if "mounts = [" in text:
+                return text.replace("mounts = [", HOST_TOOLS.replace(" ];", ","))
+            return text.replace("sandbox = {", f"sandbox = {{ {HOST_TOOLS}")
 
         self.cluster.enter(warmcell)
         write = warmcell.write_config

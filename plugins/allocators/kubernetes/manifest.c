@@ -112,6 +112,8 @@ static void add_volumes(struct draft *draft, bool shared)
     add_file_roots(draft, shared);
     for (size_t i = 0; draft->settings->mount_sources[i]; i++) {
         autofree char *name = xformat("mount-%zu", i);
+        autofree char *parent = path_parent(draft->settings->mount_targets[i]);
+        STRV_ADD(&draft->prepare, "--file-root", parent); /* inside one, that is the command user's too */
         add_volume(draft, name, "hostPath",
                    json_pack("{ss ss}", "path", draft->settings->mount_sources[i], "type", "Directory"));
         json_array_append_new(draft->placed, json_pack("{ss ss sb}", "name", name, "mountPath",
