@@ -152,7 +152,7 @@ test_deleted_pod_ends_its_lease = test_leases.test_sandbox_that_dies_ends_its_le
 
 
 def test_command_gets_the_images_variables_an_account_and_one_disk(sandbox):
-    assert sandbox.sh('echo "$PROJECT $HOME $(id -un) $(id -un 1)"') == "/testbed /home/user user daemon\n"
+    assert sandbox.sh('echo "$PATH $HOME $(id -un) $(id -un 1)"') == "/usr/bin:/testbed /home/user user daemon\n"
     assert "KUBERNETES" not in sandbox.sh("env")
     writable = sandbox.sh(
         r"find / \( -path /proc -o -path /usr \) -prune -o -writable \( -type d -o -type f \) -print; :"
@@ -349,12 +349,14 @@ def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(serve, warmcell,
     sandbox.release()
 
 
-def test_shipped_config_runs_the_example_and_a_private_managers_pod_dies_with_it(cluster, enforcing):
+def test_gvisor_pods_run_the_example_from_the_shipped_config_and_die_with_a_private_manager(cluster, enforcing):
     config = ROOT / "conf/kubernetes.conf"
     with own_folder(BUILDS["plain"]) as cli, contextlib.ExitStack() as stack:
         cluster.enter(cli)
         cli("check", "--config", ROOT / "conf/cilium.conf")
-        private = stack.enter_context(cli.start("run", "--config", config, "-c", "hostname; sleep 300"))
+        own = cli.write_config(pool(None, allocator='runtime_class = "gvisor"; labels = [ "test=private" ];'))
+        look = "echo $(dmesg | grep -cm1 gVisor) $(unshare -U true || echo refused); sleep 300"
+        private = stack.enter_context(cli.start("run", "--config", own, "-c", look))
         stack.callback(private.kill)
 
         script = f"""
@@ -370,7 +372,8 @@ def test_shipped_config_runs_the_example_and_a_private_managers_pod_dies_with_it
         assert "before the edit, the tests fail" in result.stdout and "after it, they pass" in result.stdout
         assert "OK" in (cli.folder / "result/report.txt").read_text()
 
-        name = private.stdout.readline().decode().strip()
+        assert private.stdout.readline() == b"1 refused\n"
+        [name] = (each["metadata"]["name"] for each in cluster.all("pods", "--selector=test=private"))
         [its_manager] = Path(f"/proc/{private.pid}/task/{private.pid}/children").read_text().split()
         os.kill(int(its_manager), signal.SIGKILL)
         wait_for(lambda: cluster.get("pod", name)["status"]["phase"] == "Succeeded", "the pod to end by itself")
