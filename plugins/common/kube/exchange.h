@@ -16,6 +16,7 @@ bool inbox_add(struct inbox *inbox, const char *data, size_t size);
 
 enum {
     HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
     HTTP_NOT_FOUND = 404,
     HTTP_CONFLICT = 409,
     HTTP_GONE = 410,

@@ -43,7 +43,8 @@ static int take_service(const struct resolution *self, json_t *passage, const st
     return 0;
 }
 
-/* Like any name that leads nowhere, a service that is not there opens nothing and costs no sandbox. */
+/* Like any name that leads nowhere, a service that is not there, or that we may not read, opens nothing and
+ * costs no sandbox. */
 static void service_came(void *context, const struct kube_reply *reply)
 {
     struct resolution *self = context;
@@ -54,7 +55,7 @@ static void service_came(void *context, const struct kube_reply *reply)
         error_prefix(&self->failure, "cannot open the service %s", DIG_TEXT(passage, "name"));
         json_array_remove(self->passages, self->next);
     }
-    if (reply->ok || reply->status == HTTP_NOT_FOUND)
+    if (reply->ok || reply->status == HTTP_NOT_FOUND || reply->status == HTTP_FORBIDDEN)
         proceed(self);
     else
         finish(self, false);
