@@ -9,11 +9,17 @@
 
 static enum log_level threshold = LEVEL_WARNING;
 static bool timestamps;
+static log_formatter *_Atomic own_format;
 
 void log_configure(enum log_level most_detailed, bool with_time)
 {
     threshold = most_detailed;
     timestamps = with_time;
+}
+
+void log_set_formatter(log_formatter *formatter)
+{
+    own_format = formatter;
 }
 
 void log_at(enum log_level level, const char *format, ...)
@@ -29,7 +35,10 @@ void log_at(enum log_level level, const char *format, ...)
     text_make_printable(message);
 
     autofree char *line = NULL;
-    if (timestamps)
+    log_formatter *formatter = own_format;
+    if (formatter)
+        line = formatter(clock_format_utc(clock_utc()).text, names[level], message);
+    else if (timestamps)
         line = xformat("%s %s: %s\n", clock_format_utc(clock_utc()).text, names[level], message);
     else
         line = xformat("warmcell: %s%s\n", level == LEVEL_WARNING ? "warning: " : "", message);

@@ -47,7 +47,8 @@ static size_t printable_length(const char *text)
 {
     uint32_t point = 0;
     size_t length = text_character(text, SIZE_MAX, &point);
-    return point < 0x20 || (point >= 0x7f && point < 0xa0) ? 0 : length;
+    bool ends_a_line = point == 0x2028 || point == 0x2029; /* for many readers of logs */
+    return point < 0x20 || (point >= 0x7f && point < 0xa0) || ends_a_line ? 0 : length;
 }
 
 bool text_is_printable(const char *text)

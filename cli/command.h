@@ -47,6 +47,8 @@ struct command {
     EACH(simulate) \
     EACH(compare) \
     EACH(image) \
+    EACH(reload) \
+    EACH(drain) \
     EACH(certs) \
     EACH(doctor)
 

@@ -56,12 +56,6 @@ static int open_allocator(struct assembly *assembly, const struct instance_setup
     return 0;
 }
 
-static int open_estimator(struct assembly *assembly, const struct instance_setup *setup, struct error *err)
-{
-    assembly->estimator = instance_open(&assembly->config->estimator, setup, err);
-    return assembly->estimator ? 0 : error_result(err);
-}
-
 static int enforces(const struct assembly *assembly, const struct warmcell_rule *rule, struct error *err)
 {
     const struct instance *policy = assembly->policy;
@@ -74,23 +68,26 @@ static int enforces(const struct assembly *assembly, const struct warmcell_rule 
     return status == 0 ? 0 : abi_failure(status, &failure, err);
 }
 
-static int refuse_unpermitted(const struct pool_config *pool, struct error *err)
+int assembly_permits(const struct pool_config *pool, const struct warmcell_rule *rule, struct error *err)
 {
+    const struct egress_config *egress = &pool->egress;
+    if (egress->permits_all || rules_cover(rules_items(&egress->permit), rule) ||
+        rules_cover(rules_items(&egress->always), rule))
+        return 0;
     autostrv struct strv texts = {0};
-    rules_texts(rules_items(&pool->egress.permit), &texts);
+    rules_texts(rules_items(&egress->permit), &texts);
     autofree char *list = text_join(strv_items(&texts));
-    return error_set(err, EPERM, "it is more than egress.permit of pool \"%s\", which is %.400s%s",
-                     pool->name, texts.count ? list : "empty", strlen(list) > 400 ? "..." : "");
+    return error_set(err, EPERM,
+                     "cannot allow \"%s\": it is more than egress.permit of pool \"%s\", which is %.400s%s",
+                     rule->text, pool->name, texts.count ? list : "empty", strlen(list) > 400 ? "..." : "");
 }
 
 int assembly_grants(const struct assembly *assembly, const struct warmcell_rule *rule, struct error *err)
 {
-    const struct egress_config *egress = &assembly->config->egress;
     if (!assembly->policy)
         error_fill(err, ENOTSUP, "the pool has no network policy, so its sandboxes have no network");
-    else if (!egress->permits_all && !rules_cover(rules_items(&egress->permit), rule) &&
-             !rules_cover(rules_items(&egress->always), rule))
-        refuse_unpermitted(assembly->config, err);
+    else if (assembly_permits(assembly->config, rule, err) < 0)
+        return error_result(err);
     else if (enforces(assembly, rule, err) == 0)
         return 0;
     return error_wrap(err, "cannot allow \"%s\"", rule->text);
@@ -139,22 +136,30 @@ static int locate(const struct config *config, const struct pool_config *pool,
 }
 
 int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
-                  uv_loop_t *loop, struct instance_events events, struct error *err)
+                  struct assembly_setup where, struct error *err)
 {
-    const struct instance_setup setup = {pool->name, config->state_dir, config->manager_id, loop, events};
-    const struct {
-        const struct plugin_config *choice;
-        int (*open)(struct assembly *, const struct instance_setup *, struct error *);
-    } steps[] = {
-        {&pool->allocator, open_allocator}, {&pool->estimator, open_estimator}, {&pool->policy, open_policy}};
-
+    const struct instance_setup setup = {.pool = pool->name,
+                                         .generation = where.generation,
+                                         .state_dir = config->state_dir,
+                                         .manager_id = config->manager_id,
+                                         .loop = where.loop,
+                                         .events = where.events};
     *assembly = (struct assembly){.config = pool};
-    for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-        const struct plugin *plugin = steps[i].choice->plugin;
-        if (plugin && steps[i].open(assembly, &setup, err) < 0)
-            return locate(config, pool, steps[i].choice, err);
-    }
+    if (open_allocator(assembly, &setup, err) < 0)
+        return locate(config, pool, &pool->allocator, err);
+    if (pool->policy.plugin && open_policy(assembly, &setup, err) < 0)
+        return locate(config, pool, &pool->policy, err);
     return 0;
+}
+
+struct instance *assembly_open_estimator(const struct config *config, const struct pool_config *pool,
+                                         struct error *err)
+{
+    struct instance *estimator =
+        instance_open(&pool->estimator, &(struct instance_setup){.pool = pool->name}, err);
+    if (!estimator)
+        locate(config, pool, &pool->estimator, err);
+    return estimator;
 }
 
 int assembly_start_policy(const struct assembly *assembly, const struct config *config, bool is_private,
@@ -164,13 +169,13 @@ int assembly_start_policy(const struct assembly *assembly, const struct config *
     if (!policy || !policy->plugin->calls.policy.start)
         return 0;
     autofree char *plugins = install_path("plugins");
-    struct address_text address = address_format(&config->remote.address);
+    struct address_text address = address_format(&config->remote.listen.address);
     bool over_tcp = assembly->info.flags & WARMCELL_ALLOCATOR_TCP;
     const struct warmcell_policy_setup setup = {
         .size = sizeof setup,
         .flags = (is_private ? WARMCELL_POLICY_PRIVATE : 0) | (over_tcp ? WARMCELL_POLICY_TCP_GUESTS : 0),
         .plugin_dir = plugins,
-        .public_address = config->remote.listen ? address.text : NULL};
+        .public_address = config->remote.listen.text ? address.text : NULL};
     struct warmcell_message failure = {""};
     int32_t status = policy->plugin->calls.policy.start(policy->self, &setup, &failure);
     if (status == 0)
@@ -192,16 +197,15 @@ int assembly_retire_policy(const struct assembly *assembly, struct error *err)
 void assembly_close(struct assembly *assembly)
 {
     instance_close(assembly->allocator);
-    instance_close(assembly->estimator);
+
     instance_close(assembly->policy);
     strv_clear(&assembly->guest_args);
     free(assembly->guest_path);
     *assembly = (struct assembly){0};
 }
 
-struct pool_limits assembly_limits(const struct assembly *assembly)
+struct pool_limits assembly_limits(const struct assembly *assembly, const struct pool_config *pool)
 {
-    const struct pool_config *pool = assembly->config;
     uint32_t max_starting = pool->max_starting ? pool->max_starting : assembly->info.max_starting;
     return (struct pool_limits){
         .min = pool->min,

@@ -1,4 +1,4 @@
-/* A pool's plugins, opened and found to fit each other. Nothing has been started. */
+/* A pool's allocator and policy, opened and found to fit each other. Nothing has been started. */
 #pragma once
 
 #include "core/engine/engine.h"
@@ -7,7 +7,7 @@
 struct assembly {
     const struct pool_config *config;
     struct instance *allocator;
-    struct instance *estimator;
+
     struct instance *policy; /* may be NULL */
     struct warmcell_sandbox_settings settings;
     struct warmcell_allocator_info info;
@@ -17,10 +17,19 @@ struct assembly {
     struct strv guest_args;
 };
 
+struct assembly_setup {
+    uv_loop_t *loop;
+    unsigned generation;
+    struct instance_events events;
+};
+
 /* An error has the file and the line. Close the assembly after a failure too. */
 int assembly_open(struct assembly *assembly, const struct config *config, const struct pool_config *pool,
-                  uv_loop_t *loop, struct instance_events events, struct error *err);
+                  struct assembly_setup where, struct error *err);
 void assembly_close(struct assembly *assembly);
+/* It stands apart, since it can be swapped under a pool's sandboxes. NULL on failure. */
+struct instance *assembly_open_estimator(const struct config *config, const struct pool_config *pool,
+                                         struct error *err);
 
 /* The policy's start() and retire(), where it has them. */
 int assembly_start_policy(const struct assembly *assembly, const struct config *config, bool is_private,
@@ -28,8 +37,11 @@ int assembly_start_policy(const struct assembly *assembly, const struct config *
 int assembly_retire_policy(const struct assembly *assembly, struct error *err);
 /* Whether a claim may have this rule. An error names the rule and the reason. */
 int assembly_grants(const struct assembly *assembly, const struct warmcell_rule *rule, struct error *err);
+/* The part of that which `egress` decides. */
+int assembly_permits(const struct pool_config *pool, const struct warmcell_rule *rule, struct error *err);
 
-struct pool_limits assembly_limits(const struct assembly *assembly);
+/* `pool` may be a later config than the assembly's own. */
+struct pool_limits assembly_limits(const struct assembly *assembly, const struct pool_config *pool);
 const char *assembly_isolation(const struct assembly *assembly);
 /* Adds the names of the limits that cannot be enforced here. */
 void assembly_unenforced(const struct assembly *assembly, struct strv *names);

@@ -5,10 +5,13 @@ core_library = static_library(
   files(
     'assembly.c',
     'install.c',
+    'config/access.c',
     'config/config.c',
+    'config/digest.c',
     'config/egress.c',
     'config/group.c',
     'config/listen.c',
+    'config/manager.c',
     'config/sandbox.c',
     'config/source.c',
     'engine/claims.c',

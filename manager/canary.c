@@ -8,6 +8,7 @@
 
 struct canary {
     struct managed_pool *pool;
+    struct generation *generation;
     struct canary_order order;
     struct managed_sandbox *sandbox; /* NULL until it is started */
     warmcell_handle timer;
@@ -19,7 +20,7 @@ struct canary {
 
 static void set_timer(struct canary *self, int64_t delay, void (*callback)(void *))
 {
-    const struct warmcell_host *host = &self->pool->assembly.policy->host;
+    const struct warmcell_host *host = &self->generation->assembly.policy->host;
     host->cancel(host, self->timer);
     self->timer = callback && delay != NEVER ? host->timer(host, delay, callback, self) : 0;
 }
@@ -85,25 +86,24 @@ static void start(void *context)
 {
     struct canary *self = context;
     set_timer(self, self->pool->pool.limits.start_timeout, timed_out);
-    self->sandbox = sandbox_start(self->pool, self);
+    self->sandbox = sandbox_start(self->generation, self);
 }
 
 bool canary_send(void *context, const struct canary_order *order)
 {
-    struct managed_pool *pool = context;
-    if (pool->canaries_halted)
+    struct generation *generation = context;
+    if (generation->halted || generation->stage < STAGE_LISTED)
         return false;
     struct canary *self = xmalloc(sizeof *self);
-    *self = (struct canary){.pool = pool, .order = *order};
-    LIST_INSERT_HEAD(&pool->canaries, self, link);
+    *self = (struct canary){.pool = generation->pool, .generation = generation, .order = *order};
+    LIST_INSERT_HEAD(&generation->canaries, self, link);
     set_timer(self, 0, start); /* the policy is in a call, and must not get attach() inside it */
     return true;
 }
 
-void canaries_halt(struct managed_pool *pool)
+void canaries_halt(struct generation *generation)
 {
-    pool->canaries_halted = true;
-    for (struct canary *self = LIST_FIRST(&pool->canaries), *next = NULL; self; self = next) {
+    for (struct canary *self = LIST_FIRST(&generation->canaries), *next = NULL; self; self = next) {
         next = LIST_NEXT(self, link);
         decide(self, -ECANCELED, "the pool is stopping");
     }

@@ -1,10 +1,8 @@
-/* The Claim call, from its request to its reply. */
-#include <stdio.h>
+/* The Claim call, from its request until it is granted or refused. */
 #include <string.h>
 
 #include "base/text.h"
 #include "manager/internal.h"
-#include "manager/network.h"
 
 enum {
     LONGEST_KEY_PART = 256,
@@ -40,51 +38,60 @@ static const char *malformed(const PROTO(ClaimRequest) * request)
     return NULL;
 }
 
-static void refuse(struct lease *lease, enum outcome outcome)
+static void refuse(struct managed_pool *pool, struct lease *lease, enum refusal refusal, const char *message)
 {
-    static const struct {
-        enum rpc_code code;
-        const char *text;
-    } refusals[] = {
-        [OUTCOME_STALE_ATTEMPT] = {RPC_ALREADY_EXISTS,
-                                   "this request has had the same or a higher attempt already"},
-        [OUTCOME_QUEUE_FULL] = {RPC_RESOURCE_EXHAUSTED, "a pool is limited to 10000 waiting claims"},
-        [OUTCOME_CANCELLED] = {RPC_CANCELLED, "the claim was withdrawn"},
-        [OUTCOME_REPLACED] = {RPC_ABORTED, "a later claim has replaced this one"},
-        [OUTCOME_STOPPED] = {RPC_UNAVAILABLE, "the manager is stopping"},
+    pool->meters.refusals[refusal]++;
+    audit_lease(lease, "refuse",
+                json_pack("{ss so}", "reason", refusal_kinds[refusal].name, "message", audit_text(message)));
+    rpc_call_fail(TAKE(lease->call), refusal_kinds[refusal].code, "%s", message);
+}
+
+static char *explain(const struct managed_pool *managed_pool, const struct lease *lease, enum outcome outcome)
+{
+    static const char *const texts[] = {
+        [OUTCOME_STALE_ATTEMPT] = "this request has had the same or a higher attempt already",
+        [OUTCOME_QUEUE_FULL] = "a pool is limited to 10000 waiting claims",
+        [OUTCOME_CANCELLED] = "the claim was withdrawn",
+        [OUTCOME_REPLACED] = "a later claim has replaced this one",
+        [OUTCOME_STOPPED] = "the manager is stopping",
     };
-    struct rpc_call *call = TAKE(lease->call);
-    struct pool *pool = lease->claim.pool;
-    if (outcome == OUTCOME_KEY_IN_USE) {
-        rpc_call_fail(call, RPC_ALREADY_EXISTS,
-                      "the key %s/%s already has a sandbox; release it, or ask to replace it", lease->agent,
-                      lease->key_id);
-    } else if (outcome == OUTCOME_POOL_FAILED) {
-        rpc_call_fail(call, RPC_ABORTED, "pool \"%s\": %s", managed(pool)->assembly.config->name,
-                      pool->last_error);
-    } else if (outcome == OUTCOME_TIMED_OUT) {
-        bool full = pool_size(pool) >= pool->limits.capacity && !pool->count[SANDBOX_PROVISIONING];
-        rpc_call_fail(call, RPC_DEADLINE_EXCEEDED,
-                      "timed out: pool \"%s\" had no sandbox ready within %s%s%s%s",
-                      managed(pool)->assembly.config->name, format_duration(lease->wait).text,
-                      full ? "; it is at its capacity" : "", pool->last_error[0] ? "; its last error: " : "",
-                      pool->last_error);
-    } else {
-        rpc_call_fail(call, refusals[outcome].code, "%s", refusals[outcome].text);
-    }
+    const struct pool *pool = &managed_pool->pool;
+    if (outcome == OUTCOME_KEY_IN_USE)
+        return xformat("the key %s/%s already has a sandbox; release it, or ask to replace it", lease->agent,
+                       lease->key_id);
+    if (outcome == OUTCOME_POOL_FAILED)
+        return xformat("pool \"%s\": %s", lease->pool_name, pool->last_error);
+    if (outcome != OUTCOME_TIMED_OUT)
+        return xstrdup(texts[outcome]);
+    bool full = pool_size(pool) >= pool->limits.capacity && !pool->count[SANDBOX_PROVISIONING];
+    return xformat("timed out: pool \"%s\" had no sandbox ready within %s%s%s%s", lease->pool_name,
+                   format_duration(lease->wait).text, full ? "; it is at its capacity" : "",
+                   pool->last_error[0] ? "; its last error: " : "", pool->last_error);
+}
+
+static void turn_away(struct managed_pool *pool, struct lease *lease, enum outcome outcome)
+{
+    static const enum refusal refusals[] = {
+        [OUTCOME_KEY_IN_USE] = REFUSAL_KEY_IN_USE,   [OUTCOME_STALE_ATTEMPT] = REFUSAL_STALE_ATTEMPT,
+        [OUTCOME_QUEUE_FULL] = REFUSAL_QUEUE_FULL,   [OUTCOME_TIMED_OUT] = REFUSAL_TIMED_OUT,
+        [OUTCOME_POOL_FAILED] = REFUSAL_POOL_FAILED, [OUTCOME_CANCELLED] = REFUSAL_CANCELLED,
+        [OUTCOME_REPLACED] = REFUSAL_REPLACED,       [OUTCOME_STOPPED] = REFUSAL_STOPPING,
+    };
+    autofree char *message = lease->call ? explain(pool, lease, outcome) : NULL;
+    if (message)
+        refuse(pool, lease, refusals[outcome], message);
+    lease_free(lease);
 }
 
 void claim_ended(struct claim *claim, enum outcome outcome)
 {
     struct lease *lease = lease_of(claim);
+    access_count(managed(claim->pool), lease->owner, -1);
     record_end(lease, outcome);
-    if (lease->id[0]) {
+    if (lease->id[0])
         lease_end(lease, outcome);
-        return;
-    }
-    if (lease->call)
-        refuse(lease, outcome);
-    lease_free(lease);
+    else
+        turn_away(managed(claim->pool), lease, outcome);
 }
 
 static void withdraw(void *context)
@@ -93,76 +100,77 @@ static void withdraw(void *context)
     engine_end(&lease->claim, OUTCOME_CANCELLED, manager_now(lease->manager));
 }
 
-void claim_refuse(struct claim *claim, const struct rpc_status *status)
+void claim_refuse(struct claim *claim, enum refusal refusal, const char *message)
 {
-    rpc_call_fail(TAKE(lease_of(claim)->call), status->code, "%s", status->text);
+    refuse(managed(claim->pool), lease_of(claim), refusal, message);
     withdraw(lease_of(claim));
 }
 
-void claim_granted(struct claim *claim)
+int claim_check(struct lease *lease, const struct generation *generation, struct error *err)
 {
-    struct lease *lease = lease_of(claim);
-    struct managed_sandbox *sandbox = managed_sandbox(claim->sandbox);
-    sandbox->lease = lease;
-    record_grant(lease);
-    lease_begin(lease, sandbox->id);
-
-    automessage PROTO(InitializeTLSResponse) *fuse = TAKE(sandbox->fuse);
-    struct lease_message described;
-    PROTO(ClaimResponse) response = PROTO_INIT(CLAIM_RESPONSE);
-    response.lease = lease_describe(lease, &described);
-    response.lease_token = lease->token;
-    autofree char *forwarded =
-        lease->public_host ? xformat("%s:%u", lease->public_host, sandbox->network->view.public_port) : NULL;
-    response.endpoint = forwarded ? forwarded : sandbox->data_endpoint;
-    response.sandbox_certificate = fuse->sandbox_certificate;
-    response.ttl_us = claim->ttl;
-    lease->client_certificate = NULL;
-    rpc_call_reply(TAKE(lease->call), &response);
+    if (generation->stage == STAGE_CLOSED || lease->checked_for == generation->recipe)
+        return 0;
+    if (lease->public_host && generation->assembly.attachment == WARMCELL_ATTACHMENT_NONE)
+        return error_set(
+            err, ENETUNREACH,
+            "pool \"%s\" has no network policy, so its sandboxes cannot be reached from another host",
+            lease->pool_name);
+    if (allow_check(generation, &lease->rules, err) < 0)
+        return error_result(err);
+    lease->checked_for = generation->recipe;
+    return 0;
 }
 
-/* Both names start with the caller's, so nobody can take or disturb another's key or request. */
-static void name_claim(struct lease *lease, const PROTO(ClaimRequest) * request)
+static struct lease *read_claim(struct managed_pool *pool, const PROTO(ClaimRequest) * request,
+                                const struct caller *caller)
 {
-    char hex[2 * LONGEST_REQUEST_ID + 1] = "";
-    for (size_t i = 0; i < request->request_id.len; i++)
-        snprintf(hex + 2 * i, 3, "%02x", request->request_id.data[i]);
-    lease->claim.request = xformat("%s\n%s", lease->owner, hex);
-    if (!request->key)
-        return;
-    lease->agent = xstrdup(request->key->agent);
-    lease->key_id = xstrdup(request->key->id);
-    lease->claim.key = xformat("%s\n%s\n%s", lease->owner, lease->agent, lease->key_id);
+    const PROTO(SandboxKey) *key = request->key;
+    struct lease *lease = lease_new(pool, caller->name, key ? key->agent : NULL, key ? key->id : NULL,
+                                    secret_hash(request->request_id.data, request->request_id.len).text);
+    lease->record.arrived_at = manager_now(pool->manager);
+    lease->claim.attempt = request->attempt;
+    lease->claim.replace = request->replace;
+    lease->claim.deadline = lease->record.arrived_at + request->wait_us;
+    lease->claim.ttl = request->ttl_us;
+    lease->client_certificate = request->client_certificate;
+    lease->wait = request->wait_us;
+    if (caller->our_host)
+        lease->public_host = xstrdup(request->manager_host[0] ? request->manager_host : caller->our_host);
+    return lease;
 }
 
-static void submit(struct rpc_call *call, const PROTO(ClaimRequest) * request, const struct caller *caller,
-                   struct managed_pool *pool, int64_t ttl)
+/* REFUSALS when nothing speaks against it. */
+static enum refusal examine(struct managed_pool *pool, struct lease *lease,
+                            const PROTO(ClaimRequest) * request, const struct caller *caller,
+                            struct error *err)
 {
     autorules struct rules rules = {0};
-    if (!allow_read(call, pool, request->allow, request->n_allow, &rules))
-        return;
-    int64_t now = manager_now(caller->manager);
-    struct lease *lease = xmalloc(sizeof *lease);
-    *lease = (struct lease){
-        .claim = {.attempt = request->attempt,
-                  .replace = request->replace,
-                  .deadline = now + request->wait_us,
-                  .ttl = ttl},
-        .manager = caller->manager,
-        .owner = xstrdup(caller->name),
-        .call = call,
-        .client_certificate = request->client_certificate,
-        .wait = request->wait_us,
-    };
+    int access = access_check_claim(pool, caller, &lease->claim, err);
+    if (access < 0)
+        return access == -EDQUOT ? REFUSAL_LIMIT : REFUSAL_DENIED;
+    if (lease_check_ttl(pool, &lease->claim.ttl, err) < 0 ||
+        rules_parse_all(&rules, (const char *const *)request->allow, request->n_allow, err) < 0)
+        return REFUSAL_INVALID;
     allow_set(lease, &rules);
-    if (caller->our_host && pool->assembly.attachment == WARMCELL_ATTACHMENT_VETH)
-        lease->public_host = xstrdup(request->manager_host[0] ? request->manager_host : caller->our_host);
-    name_claim(lease, request);
-    record_arrival(lease, pool, now);
-    rpc_call_listen(call, &(struct rpc_call_events){.cancelled = withdraw}, lease);
-    enum outcome outcome = engine_claim(&pool->pool, &lease->claim, now);
-    if (outcome != OUTCOME_ACCEPTED)
-        claim_ended(&lease->claim, outcome);
+    if (claim_check(lease, pool->current, err) < 0)
+        return REFUSAL_NOT_PERMITTED;
+    if (!pool->manager->draining)
+        return REFUSALS;
+    error_fill(err, EAGAIN, "the manager is draining, and takes no new claims");
+    return REFUSAL_DRAINING;
+}
+
+static void submit(struct managed_pool *pool, struct lease *lease)
+{
+    rpc_call_listen(lease->call, &(struct rpc_call_events){.cancelled = withdraw}, lease);
+    enum outcome outcome = engine_claim(&pool->pool, &lease->claim, lease->record.arrived_at);
+    if (outcome == OUTCOME_ACCEPTED) {
+        access_count(pool, lease->owner, 1);
+        return;
+    }
+    if (outcome == OUTCOME_QUEUE_FULL) /* one that is refused for what it asks is no demand on the pool */
+        record_end(lease, outcome);
+    turn_away(pool, lease, outcome);
 }
 
 void serve_claim(struct rpc_call *call, const void *message, void *context)
@@ -172,17 +180,25 @@ void serve_claim(struct rpc_call *call, const void *message, void *context)
     const struct config *config = caller->manager->config;
     struct error err;
     int index = config_find_pool(config, request->pool, &err);
-    int64_t ttl = request->ttl_us;
-    if (index < 0)
-        rpc_call_fail(call, RPC_NOT_FOUND, "%s", err.text);
-    else if (malformed(request))
+    if (index < 0) {
+        if (access_check_known(call, caller)) /* the error names the pools */
+            rpc_call_fail(call, RPC_NOT_FOUND, "%s", err.text);
+        return;
+    }
+    struct managed_pool *pool = pool_find(caller->manager, config->pools[index].name);
+    if (malformed(request)) {
+        pool->meters.refusals[REFUSAL_INVALID]++;
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "%s", malformed(request));
-    else if (caller->our_host &&
-             caller->manager->pools[index].assembly.attachment == WARMCELL_ATTACHMENT_NONE)
-        rpc_call_fail(
-            call, RPC_FAILED_PRECONDITION,
-            "pool \"%s\" has no network policy, so its sandboxes cannot be reached from another host",
-            config->pools[index].name);
-    else if (lease_check_ttl(call, &caller->manager->pools[index], &ttl))
-        submit(call, request, caller, &caller->manager->pools[index], ttl);
+        return;
+    }
+
+    struct lease *lease = read_claim(pool, request, caller);
+    lease->call = call;
+    enum refusal refusal = examine(pool, lease, request, caller, &err);
+    if (refusal == REFUSALS) {
+        submit(pool, lease);
+        return;
+    }
+    refuse(pool, lease, refusal, err.text);
+    lease_free(lease);
 }

@@ -113,10 +113,10 @@ void serve_denied(struct rpc_call *call, const void *message, void *caller)
 {
     static const struct operation_handler handler = {.capture = capture, .done = answered};
     const PROTO(DeniedRequest) *request = message;
-    struct lease *lease = lease_find_in_force(call, caller, request->id, request->lease_token);
+    struct lease *lease = lease_find_guarded(call, caller, request->id, request->lease_token);
     if (!lease)
         return;
-    struct instance *policy = managed(lease->claim.pool)->assembly.policy;
+    struct instance *policy = managed_sandbox(lease->claim.sandbox)->generation->assembly.policy;
     if (!policy || !policy->plugin->calls.policy.denied) {
         rpc_call_reply(call, &(PROTO(DeniedResponse))PROTO_INIT(DENIED_RESPONSE));
         return;

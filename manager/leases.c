@@ -1,4 +1,4 @@
-/* Leases: the calls on one, and the memory of why the latest ones ended. */
+/* Leases: their beginning and end, and the memory of why the latest ones ended. */
 #include <stdio.h>
 
 #include "base/log.h"
@@ -17,19 +17,37 @@ struct waiter {
     LIST_ENTRY(waiter) link;
 };
 
+/* Both of the engine's names start with the caller's, so nobody can take or disturb another's key or request.
+ */
+struct lease *lease_new(struct managed_pool *pool, const char *owner, const char *agent, const char *key_id,
+                        const char *request_hash)
+{
+    struct lease *lease = xmalloc(sizeof *lease);
+    *lease = (struct lease){.claim.request = xformat("%s\n%s", owner, request_hash),
+                            .manager = pool->manager,
+                            .pool_name = xstrdup(pool->name),
+                            .owner = xstrdup(owner)};
+    snprintf(lease->request_hash.text, sizeof lease->request_hash.text, "%s", request_hash);
+    if (agent) {
+        lease->agent = xstrdup(agent);
+        lease->key_id = xstrdup(key_id);
+        lease->claim.key = xformat("%s\n%s\n%s", owner, agent, key_id);
+    }
+    return lease;
+}
+
 PROTO(Lease) * lease_describe(const struct lease *lease, struct lease_message *message)
 {
-    const struct assembly *assembly = &managed(lease->claim.pool)->assembly;
     *message = (struct lease_message){PROTO_INIT(LEASE), PROTO_INIT(SANDBOX_KEY)};
     message->key.agent = lease->agent;
     message->key.id = lease->key_id;
 
     PROTO(Lease) *described = &message->lease;
     described->id = (char *)lease->id;
-    described->pool = assembly->config->name;
+    described->pool = lease->pool_name;
     described->key = lease->agent ? &message->key : NULL;
     described->owner = lease->owner;
-    described->isolation = (char *)assembly_isolation(assembly);
+    described->isolation = (char *)lease->isolation;
     described->claimed_at_us = lease->granted_at;
     described->expires_at_us = manager_utc(lease->manager, lease->claim.expires_at);
     described->end_reason = (char *)lease->end_reason;
@@ -39,27 +57,14 @@ PROTO(Lease) * lease_describe(const struct lease *lease, struct lease_message *m
     return described;
 }
 
-bool lease_check_ttl(struct rpc_call *call, const struct managed_pool *pool, int64_t *ttl)
+void lease_begin(struct lease *lease)
 {
-    if (!*ttl)
-        *ttl = pool->assembly.config->lease;
-    if (*ttl >= MIN_LEASE && *ttl <= MAX_LEASE)
-        return true;
-    rpc_call_fail(call, RPC_INVALID_ARGUMENT, "a lease lasts from %s to %s", format_duration(MIN_LEASE).text,
-                  format_duration(MAX_LEASE).text);
-    return false;
-}
-
-void lease_begin(struct lease *lease, const char *id)
-{
-    snprintf(lease->id, sizeof lease->id, "%s", id);
-    random_hex(lease->token, sizeof lease->token - 1);
-    lease->granted_at = clock_utc();
+    managed_sandbox(lease->claim.sandbox)->lease = lease;
     tree_add(&lease->manager->leases, lease->id, by_text);
     TAILQ_INSERT_TAIL(&lease->manager->in_force, lease, link);
 }
 
-static void answer(struct rpc_call *call, const struct lease *lease, bool is_release)
+void lease_answer(struct rpc_call *call, const struct lease *lease, bool is_release)
 {
     struct lease_message described;
     PROTO(GetLeaseResponse) response = PROTO_INIT(GET_LEASE_RESPONSE);
@@ -76,7 +81,7 @@ static void answer_waiters(struct lease *lease)
         next = LIST_NEXT(waiter, link);
         if (waiter->until_gone && !lease->gone)
             continue;
-        answer(waiter->call, lease, waiter->until_gone);
+        lease_answer(waiter->call, lease, waiter->until_gone);
         LIST_REMOVE(waiter, link);
         free(waiter);
     }
@@ -89,7 +94,7 @@ static void waiter_left(void *context)
     rpc_call_fail(waiter->call, RPC_CANCELLED, "the caller left");
 }
 
-static void answer_later(struct rpc_call *call, struct lease *lease, bool until_gone)
+void lease_await(struct rpc_call *call, struct lease *lease, bool until_gone)
 {
     struct waiter *waiter = xmalloc(sizeof *waiter);
     *waiter = (struct waiter){.call = call, .until_gone = until_gone};
@@ -122,8 +127,18 @@ void lease_end(struct lease *lease, enum outcome outcome)
         lease->end_message = xstrdup(ends[outcome].message);
     }
     log_at(outcome == OUTCOME_RELEASED ? LEVEL_DEBUG : LEVEL_INFO,
-           "pool \"%s\": sandbox %s of %s has ended: %s", managed(lease->claim.pool)->assembly.config->name,
-           lease->id, lease->owner, lease->end_message);
+           "pool \"%s\": sandbox %s of %s has ended: %s", lease->pool_name, lease->id, lease->owner,
+           lease->end_message);
+
+    meters_count_end(&managed(lease->claim.pool)->meters, lease->end_reason);
+    audit_lease(lease, "end",
+                json_pack("{ss so ss*}", "reason", lease->end_reason, "message",
+                          audit_text(lease->end_message), "by", lease->ended_by));
+    struct error err;
+    if (store_remove_lease(lease->manager->store, lease->id, &err) < 0) /* a restart finds its sandbox gone */
+        log_warning("%s", err.text);
+    lease->ended = true;
+    sandbox_tear_down(&sandbox_find(lease->manager, lease->id)->sandbox);
     TAILQ_REMOVE(&lease->manager->in_force, lease, link);
     answer_waiters(lease);
     allow_abandon(lease);
@@ -135,7 +150,9 @@ void lease_free(struct lease *lease)
 {
     free((char *)lease->claim.key);
     free((char *)lease->claim.request);
+    free(lease->pool_name);
     free(lease->owner);
+    free(lease->ended_by);
     free(lease->agent);
     free(lease->key_id);
     free(lease->end_message);
@@ -171,70 +188,27 @@ void leases_clear(struct manager *manager)
     forget_all_but(manager, 0);
 }
 
-struct lease *lease_find(struct rpc_call *call, const struct caller *caller, const char *id,
-                         const char *token)
-{
-    char *found = tree_find(&caller->manager->leases, id, by_text);
-    struct lease *lease = found ? CONTAINER_OF(found, struct lease, id) : NULL;
-    if (!lease)
-        rpc_call_fail(call, RPC_NOT_FOUND,
-                      "the manager has no lease %.64s; `warmcell list` shows those in force", id);
-    else if (!caller->is_operator && !secrets_equal(token, lease->token))
-        rpc_call_fail(call, RPC_PERMISSION_DENIED,
-                      "sandbox %s takes its lease token, which is in its handle, or an operator", id);
-    else
-        return lease;
-    return NULL;
-}
-
 void lease_refuse_ended(struct rpc_call *call, const struct lease *lease)
 {
-    rpc_call_fail(call, RPC_NOT_FOUND, "sandbox %s has ended: %s", lease->id, lease->end_message);
-}
-
-struct lease *lease_find_in_force(struct rpc_call *call, const struct caller *caller, const char *id,
-                                  const char *token)
-{
-    struct lease *lease = lease_find(call, caller, id, token);
-    if (lease && lease->end_reason)
-        lease_refuse_ended(call, TAKE(lease));
-    return lease;
-}
-
-void serve_renew(struct rpc_call *call, const void *message, void *caller)
-{
-    const PROTO(RenewRequest) *request = message;
-    struct lease *lease = lease_find_in_force(call, caller, request->id, request->lease_token);
-    int64_t ttl = request->ttl_us;
-    if (!lease || !lease_check_ttl(call, managed(lease->claim.pool), &ttl))
-        return;
-    engine_renew(&lease->claim, ttl, request->never_shorten, manager_now(lease->manager));
-    struct lease_message described;
-    PROTO(RenewResponse) response = PROTO_INIT(RENEW_RESPONSE);
-    response.lease = lease_describe(lease, &described);
-    rpc_call_reply(call, &response);
-}
-
-void serve_release(struct rpc_call *call, const void *message, void *caller)
-{
-    const PROTO(ReleaseRequest) *request = message;
-    struct lease *lease = lease_find(call, caller, request->id, request->lease_token);
-    if (!lease)
-        return;
-    if (!lease->end_reason)
-        engine_end(&lease->claim, OUTCOME_RELEASED, manager_now(lease->manager));
-    if (request->wait_until_gone && !lease->gone)
-        answer_later(call, lease, true);
+    if (lease->end_reason)
+        rpc_call_fail(call, RPC_NOT_FOUND, "sandbox %s has ended: %s", lease->id, lease->end_message);
     else
-        answer(call, lease, true);
+        rpc_call_fail(call, RPC_UNAVAILABLE, "the manager is stopping");
 }
 
-void serve_get_lease(struct rpc_call *call, const void *message, void *caller)
+void lease_let_go(struct lease *lease)
 {
-    const PROTO(GetLeaseRequest) *request = message;
-    struct lease *lease = lease_find(call, caller, request->id, request->lease_token);
-    if (lease && request->wait_until_ended && !lease->end_reason)
-        answer_later(call, lease, false);
-    else if (lease)
-        answer(call, lease, false);
+    for (struct waiter *waiter = LIST_FIRST(&lease->waiters), *next = NULL; waiter; waiter = next) {
+        next = LIST_NEXT(waiter, link);
+        rpc_call_fail(waiter->call, RPC_UNAVAILABLE, "the manager is stopping");
+        free(waiter);
+    }
+    allow_abandon(lease);
+    denied_abandon(lease);
+    if (!lease->end_reason) {
+        access_count(managed(lease->claim.pool), lease->owner, -1);
+        TAILQ_REMOVE(&lease->manager->in_force, lease, link);
+    }
+    tree_remove(&lease->manager->leases, lease->id, by_text);
+    lease_free(lease);
 }

@@ -1,6 +1,7 @@
 /* The control socket. libgrpc cannot tell who is on a unix socket, so we accept connections ourselves and
  * hand each to a server that is only for that user. A call's identity is then the server that it arrived on.
  */
+#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,74 +15,119 @@
 #include "base/path.h"
 #include "base/places.h"
 #include "base/unix_socket.h"
+#include "manager/door.h"
 #include "manager/internal.h"
+#include "manager/lobby.h"
 
 #define CLIENT_GROUP "warmcell"
 
 enum {
-    ACCEPT_PAUSE_MS = 100
+    CROWDED_PATIENCE_MS = 250,
+    MOST_STRANGERS = 64, /* for whom a server is made only to refuse them in words */
 };
 
 const struct rpc_route control_routes[] = {
-    {&RPC_CLAIM, serve_claim},         {&RPC_RENEW, serve_renew},   {&RPC_RELEASE, serve_release},
-    {&RPC_GET_LEASE, serve_get_lease}, {&RPC_ALLOW, serve_allow},   {&RPC_DENIED, serve_denied},
-    {&RPC_LIST, serve_list},           {&RPC_STATUS, serve_status}, {0},
+    {&RPC_CLAIM, serve_claim},
+    {&RPC_RENEW, serve_renew},
+    {&RPC_RELEASE, serve_release},
+    {&RPC_GET_LEASE, serve_get_lease},
+    {&RPC_ALLOW, serve_allow},
+    {&RPC_DENIED, serve_denied},
+    {&RPC_LIST, serve_list},
+    {&RPC_STATUS, serve_status},
+    {&RPC_RELOAD, serve_reload},
+    {&RPC_DRAIN, serve_drain},
+    {0},
 };
 
+/* A user, with one set of groups. */
 struct user {
     struct caller caller;
-    uid_t uid;
     struct rpc_server *server;
     LIST_ENTRY(user) link;
 };
 
 struct listener {
     struct manager *manager;
-    int fd; /* -1 once it drains */
-    uv_poll_t poll;
-    uv_timer_t pause;
+    struct door *door; /* NULL once it drains */
+    struct lobby lobby;
+    gid_t clients; /* the group that is admitted by default, or -1 */
     LIST_HEAD(, user) users;
+    unsigned strangers;
 };
 
-static struct rpc_server *server_for(struct listener *listener, uid_t uid)
+/* As they were when it connected. The first group is its own. */
+static bool read_credentials(int fd, struct credentials *who)
+{
+    struct ucred peer;
+    socklen_t size = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+        (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) < 0 && errno != ERANGE))
+        return false;
+    who->uid = peer.uid;
+    who->groups.count = 1 + size / sizeof(id_t);
+    who->groups.items = xcalloc(who->groups.count, sizeof(id_t));
+    who->groups.items[0] = peer.gid;
+    return !size || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, who->groups.items + 1, &size) == 0;
+}
+
+static struct user *find_user(const struct listener *listener, const struct credentials *who)
 {
     struct user *user = NULL;
-    LIST_FOREACH (user, &listener->users, link)
-        if (user->uid == uid)
-            return user->server;
+    LIST_FOREACH (user, &listener->users, link) {
+        const struct credentials *theirs = &user->caller.credentials;
+        if (theirs->uid == who->uid && theirs->groups.count == who->groups.count &&
+            memcmp(theirs->groups.items, who->groups.items, who->groups.count * sizeof(id_t)) == 0)
+            break;
+    }
+    return user;
+}
 
-    user = xmalloc(sizeof *user);
-    *user = (struct user){
-        .caller = {.manager = listener->manager, .is_operator = uid == 0 || uid == geteuid()}, .uid = uid};
-    snprintf(user->caller.name, sizeof user->caller.name, "uid:%u", uid);
+/* It takes the groups. NULL for one stranger too many. */
+static struct user *add_user(struct listener *listener, struct credentials *who)
+{
+    struct caller caller = {.manager = listener->manager,
+                            .credentials = *who,
+                            .is_operator = who->uid == 0 || who->uid == geteuid()};
+    caller.credentials.is_default = caller.is_operator || id_list_has(&who->groups, listener->clients);
+    snprintf(caller.name, sizeof caller.name, "uid:%u", who->uid);
+    bool is_stranger = !access_is_known(&caller);
+    if (is_stranger && listener->strangers == MOST_STRANGERS)
+        return NULL;
+    listener->strangers += is_stranger;
+    who->groups.items = NULL;
+
+    struct user *user = xmalloc(sizeof *user);
+    user->caller = caller;
     const struct rpc_server_setup setup = {
         .routes = control_routes, .context = &user->caller, .largest_request = LARGEST_CONTROL_REQUEST};
-    struct error unused; /* only listening can fail */
-    user->server = rpc_server_start(listener->manager->rpc, &setup, &unused);
+    user->server =
+        rpc_server_start(listener->manager->rpc, &setup, &(struct error){0}); /* only listening fails */
     LIST_INSERT_HEAD(&listener->users, user, link);
-    return user->server;
+    return user;
 }
 
-static void connection_ready(uv_poll_t *poll, int status, int events);
-
-static void resume(uv_timer_t *timer)
+static void admit(struct lobby *lobby, int fd)
 {
-    uv_poll_start(&((struct listener *)timer->data)->poll, UV_READABLE, connection_ready);
+    struct listener *listener = CONTAINER_OF(lobby, struct listener, lobby);
+    struct credentials who = {0};
+    struct user *user = NULL;
+    if (read_credentials(fd, &who) &&
+        ((user = find_user(listener, &who)) || (user = add_user(listener, &who))))
+        rpc_server_adopt(user->server, fd);
+    else
+        close(fd);
+    free(who.groups.items);
 }
 
-static void connection_ready(uv_poll_t *poll, int status, int events)
+static void entered(void *listener, int fd)
 {
-    (void)status, (void)events;
-    struct listener *listener = poll->data;
-    autoclose int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    struct ucred peer;
-    if (fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0) {
-        rpc_server_adopt(server_for(listener, peer.uid), take_fd(&fd));
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        log_warning("cannot accept a connection: %m");
-        uv_poll_stop(poll); /* or the loop would spin while descriptors are short */
-        uv_timer_start(&listener->pause, resume, ACCEPT_PAUSE_MS, 0);
-    }
+    lobby_enter(&((struct listener *)listener)->lobby, fd);
+}
+
+static void crowded(void *listener)
+{
+    lobby_clear(&((struct listener *)listener)->lobby, CROWDED_PATIENCE_MS);
 }
 
 /* A child that a killed manager had just forked holds its socket a little longer. */
@@ -117,39 +163,41 @@ struct listener *listener_open(struct manager *manager, struct error *err)
         remove_stale_socket(path, err) < 0)
         return NULL;
 
-    /* Whoever can connect can claim. */
     const struct group *clients = manager->options->is_private ? NULL : getgrnam(CLIENT_GROUP);
-    bool shared = clients && (geteuid() == 0 || group_member(clients->gr_gid));
-    int fd = unix_listen(path, shared ? 0660 : 0600, shared ? clients->gr_gid : (gid_t)-1, err);
+    gid_t group = clients && (geteuid() == 0 || group_member(clients->gr_gid)) ? clients->gr_gid : (gid_t)-1;
+    int fd = unix_listen(path, 0600, group, err);
     if (fd < 0)
         return NULL;
 
+    static const struct door_events events = {entered, crowded};
     struct listener *listener = xmalloc(sizeof *listener);
-    *listener = (struct listener){.manager = manager, .fd = fd};
-    uv_timer_init(&manager->loop, &listener->pause);
-    uv_poll_init(&manager->loop, &listener->poll, fd);
-    listener->poll.data = listener->pause.data = listener;
-    resume(&listener->pause);
+    *listener = (struct listener){.manager = manager,
+                                  .door = door_open(&manager->loop, fd, &events, listener),
+                                  .lobby = {&manager->loop, GREETING_PATIENCE_MS, admit},
+                                  .clients = group};
     return listener;
+}
+
+/* The file's mode is a first wall, unless a pool names callers whom no mode can describe. */
+void listener_admit(struct listener *listener)
+{
+    if (!listener || !listener->door)
+        return;
+    const struct config *config = listener->manager->config;
+    mode_t mode = listener->clients == (gid_t)-1 ? 0600 : 0660;
+    for (size_t i = 0; i < config->pool_count && !listener->manager->options->is_private; i++)
+        mode |= access_names_ids(&config->pools[i].access) ? 0666 : 0;
+    if (fchmodat(AT_FDCWD, config->socket_path, mode, AT_SYMLINK_NOFOLLOW) < 0)
+        log_warning("cannot set the mode of %s: %m", config->socket_path);
 }
 
 void listener_drain(struct listener *listener)
 {
-    if (!listener || listener->fd < 0)
+    if (!listener || !listener->door)
         return;
     unlink(listener->manager->config->socket_path);
-    uv_timer_stop(&listener->pause);
-    uv_close((uv_handle_t *)&listener->poll, NULL);
-    close_at(&listener->fd);
-}
-
-static void free_listener(uv_handle_t *pause)
-{
-    autofree struct listener *listener = pause->data;
-    for (struct user *user = LIST_FIRST(&listener->users), *next = NULL; user; user = next) {
-        next = LIST_NEXT(user, link);
-        free(user);
-    }
+    door_close(TAKE(listener->door));
+    lobby_clear(&listener->lobby, 0);
 }
 
 void listener_close(struct listener *listener)
@@ -157,8 +205,11 @@ void listener_close(struct listener *listener)
     if (!listener)
         return;
     listener_drain(listener);
-    struct user *user = NULL;
-    LIST_FOREACH (user, &listener->users, link)
+    for (struct user *user = LIST_FIRST(&listener->users), *next = NULL; user; user = next) {
+        next = LIST_NEXT(user, link);
         rpc_server_stop(user->server);
-    uv_close((uv_handle_t *)&listener->pause, free_listener);
+        free(user->caller.credentials.groups.items);
+        free(user);
+    }
+    free(listener);
 }

@@ -16,9 +16,9 @@ struct manager_options {
     void *context;
 };
 
-/* Runs until SIGTERM or SIGINT, then destroys its sandboxes. ENOEXEC means that the config's plugins refused
- * it. After EBUSY from a manager that had started, a plugin is still running: exit, and do not free the
- * config. */
+/* Runs until SIGTERM or SIGINT, then destroys the sandboxes that are not leased; a private one, all. ENOEXEC
+ * means that the config's plugins refused it. After EBUSY from a manager that had started, a plugin is still
+ * running: exit, and do not free the config. */
 int manager_run(struct config *config, const struct manager_options *options, struct error *err);
 
 /* Opens each pool's plugins, shows the result to `visit`, and closes them. It starts nothing. */

@@ -1,164 +1,181 @@
-/* A pool's plugins, from the manager's start to its stop. */
-#include "base/files.h"
+/* The manager's pools, and the upkeep of their generations. */
+#include <sys/param.h>
+
 #include "base/log.h"
 #include "manager/internal.h"
 
-#define OPENING_TIMEOUT (5 * MINUTE)
-#define OPENING_RETRY (2 * SECOND)
+#define USUAL_LEASE (10 * MINUTE)
+
+struct managed_pool *pool_find(const struct manager *manager, const char *name)
+{
+    struct managed_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &manager->pools, link)
+        if (strcmp(pool->name, name) == 0)
+            break;
+    return pool;
+}
+
+struct managed_pool *pool_get(struct manager *manager, const char *name)
+{
+    struct managed_pool *pool = pool_find(manager, name);
+    if (pool)
+        return pool;
+    pool = xmalloc(sizeof *pool);
+    *pool = (struct managed_pool){.manager = manager, .name = xstrdup(name), .lease = USUAL_LEASE};
+    TAILQ_INIT(&pool->generations);
+    TAILQ_INSERT_TAIL(&manager->pools, pool, link);
+    engine_add_pool(&manager->engine, &pool->pool, (struct pool_limits){.start_timeout = MINUTE});
+    return pool;
+}
+
+/* While the manager drains, a pool starts sandboxes only for the claims that were waiting. */
+void pool_resize(struct managed_pool *pool)
+{
+    const struct manager *manager = pool->manager;
+    struct pool_limits limits = {.start_timeout = MINUTE};
+    if (pool->config)
+        limits = assembly_limits(&pool->current->assembly, pool->config);
+    limits.fail_fast = manager->options->is_private;
+    if (manager->draining)
+        limits.min = limits.max = 0;
+    engine_resize(&pool->pool, limits, manager_now(manager));
+}
+
+uint32_t pool_count_outdated(const struct managed_pool *pool)
+{
+    uint32_t count = 0;
+    const struct generation *generation = NULL;
+    TAILQ_FOREACH (generation, &pool->generations, link)
+        count += generation == pool->current ? 0 : generation_count_leases(generation);
+    return count;
+}
 
 void pool_had_problem(struct pool *pool)
 {
     /* The one client of a private manager gets the same words as its claim's failure. */
     log_at(managed(pool)->manager->options->is_private ? LEVEL_INFO : LEVEL_ERROR, "pool \"%s\": %s",
-           managed(pool)->assembly.config->name, pool->last_error);
+           managed(pool)->name, pool->last_error);
 }
 
-static void plugin_had_problem(void *context, const char *message)
+static void pool_free(struct managed_pool *pool)
 {
-    struct managed_pool *pool = context;
-    engine_problem(&pool->pool, message, manager_now(pool->manager));
+    TAILQ_REMOVE(&pool->manager->pools, pool, link);
+    free(pool->name);
+    free(pool);
 }
 
-int pool_prepare(struct managed_pool *pool, struct manager *manager, const struct pool_config *config,
-                 struct error *err)
+static bool is_spent(const struct generation *generation)
 {
-    struct assembly *assembly = &pool->assembly;
-    const struct instance_events events = {
-        .lost = sandbox_lost, .problem = plugin_had_problem, .canary = canary_send, .context = pool};
-    pool->manager = manager;
-    if (assembly_open(assembly, manager->config, config, &manager->loop, events, err) < 0)
-        return error_set(err, ENOEXEC, "%s", err->text);
-    if (make_folders(assembly->allocator->state_dir, 0711, err) < 0 ||
-        (assembly->policy && make_folders(assembly->policy->state_dir, 0711, err) < 0))
-        return error_result(err);
-
-    struct pool_limits limits = assembly_limits(assembly);
-    limits.fail_fast = manager->options->is_private;
-    engine_add_pool(&manager->engine, &pool->pool, limits);
-    pool->estimator = estimator_start(pool, err);
-    if (!pool->estimator)
-        return error_result(err);
-
-    log_info("pool \"%s\": allocator %s (%s), estimator %s, %u to %u warm", config->name,
-             config->allocator.plugin->descriptor.name, assembly_isolation(assembly),
-             config->estimator.plugin->descriptor.name, config->min, config->max);
-    autofree char *warning = manager->options->only_sweep ? NULL : assembly_unenforced_warning(assembly);
-    if (warning)
-        log_warning("pool \"%s\": %s", config->name, warning);
-    return 0;
+    return generation->stage >= STAGE_LISTED && LIST_EMPTY(&generation->sandboxes) &&
+           generation_is_quiet(generation);
 }
 
-int pool_start_policy(struct managed_pool *pool, struct error *err)
+static int64_t tend_generations(struct managed_pool *pool, int64_t now)
 {
-    const struct manager *manager = pool->manager;
-    pool->policy_started = true;
-    if (manager->options->only_sweep)
-        return 0;
-    return assembly_start_policy(&pool->assembly, manager->config, manager->options->is_private, err);
+    int64_t due = NEVER;
+    for (struct generation *at = TAILQ_FIRST(&pool->generations), *next = NULL; at; at = next) {
+        next = TAILQ_NEXT(at, link);
+        if (at->due <= now)
+            generation_advance(at);
+        if (at != pool->current && is_spent(at))
+            generation_halt(at);
+        if (at != pool->current && is_spent(at)) { /* a halt may have set its policy to work */
+            log_info("pool \"%s\": the last sandbox of an earlier config is gone", pool->name);
+            generation_retire(at);
+            generation_forget(at);
+            generation_free(at);
+        } else {
+            due = MIN(due, at->due);
+        }
+    }
+    return due;
 }
 
-static void begin_again(void *context)
+int64_t pools_tend(struct manager *manager)
 {
-    pool_begin(context);
+    int64_t now = manager_now(manager);
+    int64_t due = NEVER;
+    for (struct managed_pool *pool = TAILQ_FIRST(&manager->pools), *next = NULL; pool; pool = next) {
+        next = TAILQ_NEXT(pool, link);
+        while (!pool->config && pool->pool.waiting)
+            claim_refuse(TAILQ_FIRST(&pool->pool.queue), REFUSAL_REMOVED, "a reload has removed the pool");
+        int64_t its = tend_generations(pool, now);
+        due = MIN(due, its);
+        if (TAILQ_EMPTY(&pool->generations)) {
+            engine_remove_pool(&pool->pool);
+            pool_free(pool);
+        }
+    }
+    return due;
 }
 
-static bool must_retry(struct managed_pool *pool, const struct error *failure)
+#define EACH_GENERATION(generation, manager) \
+    for (struct managed_pool *pool = TAILQ_FIRST(&(manager)->pools); pool; pool = TAILQ_NEXT(pool, link)) \
+        for (struct generation * (generation) = TAILQ_FIRST(&pool->generations); (generation); \
+             (generation) = TAILQ_NEXT(generation, link))
+
+/* No later manager could take them back. */
+static void end_unadoptable_leases(struct generation *generation)
 {
-    if (!failure)
-        return false;
-    autofree char *message = xformat("the pool is shut: %s", failure->text);
-    plugin_had_problem(pool, message);
-    const struct warmcell_host *host = &pool->assembly.allocator->host;
-    pool->retry = host->timer(host, OPENING_RETRY, begin_again, pool);
+    const struct instance *allocator = generation->assembly.allocator;
+    if (!allocator || (allocator->plugin->calls.allocator.list && allocator->plugin->calls.allocator.adopt))
+        return;
+    const struct managed_sandbox *sandbox = NULL;
+    LIST_FOREACH (sandbox, &generation->sandboxes, link)
+        if (sandbox->sandbox.claim)
+            engine_end(sandbox->sandbox.claim, OUTCOME_STOPPED, manager_now(generation->pool->manager));
+}
+
+void pools_halt(struct manager *manager)
+{
+    (manager->store ? engine_stop_but_for_leases : engine_stop)(&manager->engine, manager_now(manager));
+    EACH_GENERATION (generation, manager) {
+        generation_halt(generation);
+        end_unadoptable_leases(generation);
+    }
+}
+
+bool pools_are_quiet(const struct manager *manager)
+{
+    EACH_GENERATION (generation, manager)
+        if (!generation_is_quiet(generation))
+            return false;
     return true;
 }
 
-static void reconciled(void *context, const struct error *failure)
+static void close_generation(struct generation *generation)
 {
-    struct managed_pool *pool = context;
-    if (must_retry(pool, failure))
-        return;
-    pool->reconciled = true;
-    if (!pool->manager->options->only_sweep)
-        engine_open(&pool->pool, manager_now(pool->manager));
-}
-
-/* An orphan may still be running, so it keeps its rules until its own detach. */
-static void reconcile(struct managed_pool *pool)
-{
-    static const struct operation_handler handler = {.done = reconciled};
-    struct instance *policy = pool->assembly.policy;
-    if (!policy || !policy->plugin->calls.policy.reconcile || pool->manager->options->only_sweep) {
-        reconciled(pool, NULL);
-        return;
+    if (LIST_EMPTY(&generation->sandboxes))
+        generation_retire(generation);
+    if (is_spent(generation))
+        generation_forget(generation);
+    for (struct managed_sandbox *at = LIST_FIRST(&generation->sandboxes), *next = NULL; at; at = next) {
+        next = LIST_NEXT(at, link);
+        if (at->lease)
+            lease_let_go(at->lease);
+        sandbox_free(at);
     }
-    warmcell_op op = operation_begin(&pool->opening, policy, "reconcile", OPENING_TIMEOUT, &handler, pool);
-    operation_called(pool->opening,
-                     policy->plugin->calls.policy.reconcile(policy->self, op, strv_items(&pool->orphans)));
+    generation_close(generation);
 }
 
-static int capture_orphans(void *context, const void *result, struct error *err)
+void pools_close(struct manager *manager)
 {
-    struct warmcell_sandbox_ids list;
-    if (!result)
-        return error_set(err, EPROTO, "list gave no result");
-    abi_copy(&list, sizeof list, result);
-    strv_extend(&((struct managed_pool *)context)->orphans, list.ids);
-    return 0;
+    EACH_GENERATION (generation, manager)
+        if (generation_is_quiet(generation))
+            close_generation(generation);
+    struct managed_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &manager->pools, link)
+        estimator_dismiss(TAKE(pool->estimator));
 }
 
-static void listed(void *context, const struct error *failure)
+void pools_free(struct manager *manager)
 {
-    struct managed_pool *pool = context;
-    if (must_retry(pool, failure))
-        return;
-    if (pool->orphans.count)
-        log_info("pool \"%s\": removing %zu sandboxes that an earlier manager left",
-                 pool->assembly.config->name, pool->orphans.count);
-    for (size_t i = 0; i < pool->orphans.count; i++)
-        sandbox_sweep(pool, pool->orphans.items[i]);
-    pool->swept = true;
-    reconcile(pool);
-}
-
-void pool_begin(struct managed_pool *pool)
-{
-    static const struct operation_handler handler = {.capture = capture_orphans, .done = listed};
-    struct instance *allocator = pool->assembly.allocator;
-    if (pool->swept) {
-        reconcile(pool);
-        return;
+    for (struct managed_pool *pool = TAILQ_FIRST(&manager->pools), *later = NULL; pool; pool = later) {
+        later = TAILQ_NEXT(pool, link);
+        for (struct generation *at = TAILQ_FIRST(&pool->generations), *next = NULL; at; at = next) {
+            next = TAILQ_NEXT(at, link);
+            generation_free(at);
+        }
+        pool_free(pool);
     }
-    if (!allocator->plugin->calls.allocator.list) {
-        listed(pool, NULL);
-        return;
-    }
-    warmcell_op op = operation_begin(&pool->opening, allocator, "list", OPENING_TIMEOUT, &handler, pool);
-    operation_called(pool->opening, allocator->plugin->calls.allocator.list(allocator->self, op));
-}
-
-void pool_halt(struct managed_pool *pool)
-{
-    const struct warmcell_host *host = &pool->assembly.allocator->host;
-    host->cancel(host, pool->retry);
-    operation_abandon(&pool->opening);
-    canaries_halt(pool);
-}
-
-bool pool_is_quiet(const struct managed_pool *pool)
-{
-    const struct assembly *assembly = &pool->assembly;
-    return !pool_size(&pool->pool) && !assembly->allocator->working &&
-           !(assembly->policy && assembly->policy->working);
-}
-
-void pool_clear(struct managed_pool *pool)
-{
-    struct error err;
-    if (pool->policy_started && assembly_retire_policy(&pool->assembly, &err) < 0)
-        log_warning("pool \"%s\": its policy left something behind: %s", pool->assembly.config->name,
-                    err.text);
-    estimator_stop(pool->estimator);
-    assembly_close(&pool->assembly);
-    strv_clear(&pool->orphans);
 }

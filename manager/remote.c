@@ -33,11 +33,13 @@ static char *our_host_for(const struct rpc_call *call, const struct remote_confi
 {
     autofree char *text = rpc_call_peer_address(call);
     struct address peer;
-    struct address source = config->address;
+    struct address source = config->listen.address;
     if (text && endpoint_parse(text, &peer, &(uint16_t){0}) && find_source(&peer, &source) &&
         address_equal(&peer, &source))
         return NULL;
-    return xstrdup(address_format_host(address_is_any(&config->address) ? &source : &config->address).text);
+    return xstrdup(
+        address_format_host(address_is_any(&config->listen.address) ? &source : &config->listen.address)
+            .text);
 }
 
 static void serve_named(struct rpc_call *call, const void *request, void *context)
@@ -53,8 +55,10 @@ static void serve_named(struct rpc_call *call, const void *request, void *contex
     const struct rpc_method *method = rpc_call_method(call);
     const struct remote_config *config = &manager->config->remote;
     autofree char *our_host = method == &RPC_CLAIM ? our_host_for(call, config) : NULL;
-    struct caller caller = {
-        .manager = manager, .is_operator = strv_contains(&config->operators, name), .our_host = our_host};
+    struct caller caller = {.manager = manager,
+                            .credentials = {.certificate = name, .is_default = true},
+                            .is_operator = strv_contains(&config->operators, name),
+                            .our_host = our_host};
     snprintf(caller.name, sizeof caller.name, "name:%s", name);
     const struct rpc_route *route = control_routes;
     while (route->method != method)
@@ -77,7 +81,8 @@ struct rpc_server *remote_open(struct manager *manager, struct error *err)
     const struct rpc_server_setup setup = {.routes = routes,
                                            .context = manager,
                                            .largest_request = LARGEST_CONTROL_REQUEST,
-                                           .listen = config->listen,
+                                           .listen = config->listen.text,
+                                           .handshake_ms = GREETING_PATIENCE_MS,
                                            .tls = &files};
     struct rpc_server *server = rpc_server_start(manager->rpc, &setup, err);
     if (!server)

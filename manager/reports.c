@@ -51,18 +51,29 @@ static void describe_numbers(struct warmcell_decision *decision, struct pool_mes
     message->status.estimator_numbers = message->number_pointers;
 }
 
+static void describe_plugins(const struct managed_pool *pool, struct pool_message *message)
+{
+    PROTO(PoolStatus) *status = &message->status;
+    status->allocator = name_of(&pool->config->allocator);
+    status->estimator = name_of(&pool->config->estimator);
+    status->policy = name_of(&pool->config->policy);
+    status->isolation = (char *)assembly_isolation(&pool->current->assembly);
+    assembly_unenforced(&pool->current->assembly, &message->unenforced);
+    status->n_unenforced_limits = message->unenforced.count;
+    status->unenforced_limits = message->unenforced.items;
+}
+
 static PROTO(PoolStatus) * describe_pool(struct managed_pool *managed_pool, struct pool_message *message)
 {
-    const struct pool_config *config = managed_pool->assembly.config;
     struct pool *pool = &managed_pool->pool;
     PROTO(PoolStatus) *status = &message->status;
     warmcell__v1__pool_status__init(status);
-    status->name = config->name;
-    status->allocator = name_of(&config->allocator);
-    status->estimator = name_of(&config->estimator);
-    status->policy = name_of(&config->policy);
-    status->isolation = (char *)assembly_isolation(&managed_pool->assembly);
+    status->name = managed_pool->name;
+    status->removed = !managed_pool->config;
+    if (managed_pool->config)
+        describe_plugins(managed_pool, message);
 
+    status->leased_outdated = pool_count_outdated(managed_pool);
     status->target = pool->target;
     status->provisioning = pool->count[SANDBOX_PROVISIONING];
     status->ready = pool->count[SANDBOX_READY];
@@ -79,9 +90,6 @@ static PROTO(PoolStatus) * describe_pool(struct managed_pool *managed_pool, stru
     status->last_error_at_us =
         pool->last_error[0] ? manager_utc(managed_pool->manager, pool->last_error_at) : 0;
 
-    assembly_unenforced(&managed_pool->assembly, &message->unenforced);
-    status->n_unenforced_limits = message->unenforced.count;
-    status->unenforced_limits = message->unenforced.items;
     describe_numbers(&pool->estimate.decision, message);
     return status;
 }
@@ -90,13 +98,23 @@ void serve_status(struct rpc_call *call, const void *request, void *context)
 {
     (void)request;
     const struct manager *manager = ((const struct caller *)context)->manager;
-    size_t count = manager->config->pool_count;
-    autofree struct pool_message *messages = xcalloc(count, sizeof *messages);
-    autofree PROTO(PoolStatus) **pools = xcalloc(count, sizeof(PROTO(PoolStatus) *));
-    for (size_t i = 0; i < count; i++)
-        pools[i] = describe_pool(&manager->pools[i], &messages[i]);
+    if (!access_check_known(call, context))
+        return;
+    struct managed_pool *pool = NULL;
+    size_t most = 0;
+    TAILQ_FOREACH (pool, &manager->pools, link)
+        most++;
+    autofree struct pool_message *messages = xcalloc(most, sizeof *messages);
+    autofree PROTO(PoolStatus) **pools = xcalloc(most, sizeof(PROTO(PoolStatus) *));
+    size_t count = 0;
+    TAILQ_FOREACH (pool, &manager->pools, link)
+        if (pool->config || pool->pool.count[SANDBOX_LEASED]) {
+            pools[count] = describe_pool(pool, &messages[count]);
+            count++;
+        }
 
     PROTO(StatusResponse) response = PROTO_INIT(STATUS_RESPONSE);
+    response.draining = manager->draining;
     response.n_pools = count;
     response.pools = pools;
     rpc_call_reply(call, &response);

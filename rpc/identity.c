@@ -90,3 +90,14 @@ bool secrets_equal(const char *left, const char *right)
 {
     return strlen(left) == strlen(right) && CRYPTO_memcmp(left, right, strlen(left)) == 0;
 }
+
+struct secret_hash secret_hash(const void *secret, size_t size)
+{
+    unsigned char digest[32];
+    struct secret_hash hash;
+    if (!EVP_Digest(secret, size, digest, NULL, EVP_sha256(), NULL))
+        abort();
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(hash.text + 2 * i, 3, "%02x", digest[i]);
+    return hash;
+}

@@ -36,5 +36,11 @@ struct fingerprint {
 bool certificate_fingerprint(const char *pem, struct fingerprint *fingerprint);
 bool certificate_matches(const char *pem, const struct fingerprint *pin);
 
+struct secret_hash {
+    char text[65];
+};
+
+/* SHA-256, in hex. It has no salt, so it is for secrets that are random. */
+struct secret_hash secret_hash(const void *secret, size_t size);
 /* Takes the same time wherever they differ. */
 bool secrets_equal(const char *left, const char *right);

@@ -14,6 +14,8 @@ const struct rpc_method RPC_ALLOW = METHOD(Manager, Allow, allow_, false);
 const struct rpc_method RPC_DENIED = METHOD(Manager, Denied, denied_, false);
 const struct rpc_method RPC_LIST = METHOD(Manager, List, list_, false);
 const struct rpc_method RPC_STATUS = METHOD(Manager, Status, status_, false);
+const struct rpc_method RPC_RELOAD = METHOD(Manager, Reload, reload_, false);
+const struct rpc_method RPC_DRAIN = METHOD(Manager, Drain, drain_, false);
 
 const struct rpc_method RPC_PING = METHOD(Bootstrap, Ping, ping_, false);
 const struct rpc_method RPC_INITIALIZE_TLS = METHOD(Bootstrap, InitializeTLS, initialize_tls, true);

@@ -18,6 +18,7 @@ struct rpc_method {
 };
 
 extern const struct rpc_method RPC_CLAIM, RPC_RENEW, RPC_RELEASE, RPC_GET_LEASE, RPC_LIST, RPC_STATUS;
+extern const struct rpc_method RPC_RELOAD, RPC_DRAIN;
 extern const struct rpc_method RPC_ALLOW, RPC_DENIED;
 extern const struct rpc_method RPC_PING, RPC_INITIALIZE_TLS, RPC_WATCH, RPC_PROBE;
 extern const struct rpc_method RPC_EXEC, RPC_START, RPC_ATTACH, RPC_SEND_INPUT, RPC_SIGNAL, RPC_RESIZE,

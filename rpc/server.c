@@ -154,7 +154,8 @@ struct rpc_server *rpc_server_start(struct rpc_loop *loop, const struct rpc_serv
     struct rpc_arguments arguments = rpc_base_arguments(setup->largest_request);
     rpc_add_integer(&arguments, GRPC_ARG_ALLOW_REUSEPORT,
                     0); /* on by default: another process could share the port */
-    rpc_add_integer(&arguments, GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20000);
+    rpc_add_integer(&arguments, GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
+                    setup->handshake_ms ? setup->handshake_ms : 20000);
     rpc_add_integer(&arguments, GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                     1000); /* see channel.c */
 

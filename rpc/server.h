@@ -20,6 +20,7 @@ struct rpc_server_setup {
     int largest_request;
     const char *listen;      /* a gRPC target; NULL for a server that only adopts connections */
     const char *also_listen; /* a second one, or NULL */
+    int handshake_ms;        /* how long a client on those may take to introduce itself; 0 for 20 s */
 
     /* With an identity, `listen` speaks mutual TLS. A client that has proved that it holds the key of its
      * certificate is then put to `admits`, on any thread, before a byte of its HTTP/2 is read. */

@@ -27,6 +27,7 @@ test_plugins = {
   'next-minor': ['estimator.c', '-DLATER_MINOR'],
   'no-decide': ['estimator.c', '-DNO_DECIDE'],
   'faulty': ['allocator.c'],
+  'saboteur': ['saboteur.c'],
   'witness': ['policy.c'],
   'over-tcp': ['over_tcp.c'],
 }

@@ -113,6 +113,7 @@ def test_dropped_connection_is_made_again_or_the_sandbox_is_replaced(serve, pool
     host.sh("nft 'add table ip t; add chain ip t c { type filter hook output priority 0; }'")
     host.sh("nft 'add rule ip t c tcp dport 2001 reject with tcp reset'; ss -K dport = :2001")
     wait_for(lambda: "a ready sandbox was lost: its guest did not answer" in manager.log, "the manager to give up")
+    manager.wait_until(ready=1)
     assert manager.claim().handle["endpoint"] == "127.0.0.1:12002"
 
 

@@ -1,6 +1,5 @@
 """Claims, keys and leases, and what is left when they end."""
 
-import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,10 +10,6 @@ from support import wire
 from support.harness import ORDINARY_UID, Sandbox, remains_of, wait_for
 
 PROCESS = 'allocator = { plugin = "process"; };'
-
-
-def leases(manager):
-    return [lease["id"] for lease in manager.warmcell.json("list")["leases"]]
 
 
 @pytest.mark.also_on("kata")
@@ -37,7 +32,7 @@ def test_expiry_leaves_nothing_and_renewal_moves_it(manager):
     assert "lease expired" in expiring.exec("--", "sleep", "300", status=125).err
     wait_for(lambda: not remains_of(expiring.id, manager.state), "the sandbox to go")
     assert "lease expired" in manager.warmcell("renew", expiring.id, "--ttl", "1h", status=1).err
-    assert leases(manager) == [renewed.id]
+    assert list(manager.leases()) == [renewed.id]
     renewed.release()
 
 
@@ -84,9 +79,9 @@ def test_claim_sent_again_after_a_lost_reply_has_one_sandbox(manager):
         orphan = wire.call(control, "Manager/Claim", **fields, attempt=2).lease.id
         for stale in (1, 2):
             assert wire.code_of(wire.call, control, "Manager/Claim", **fields, attempt=stale) == "ALREADY_EXISTS"
-        assert leases(manager) == [orphan]
+        assert list(manager.leases()) == [orphan]
         second = wire.call(control, "Manager/Claim", **fields, attempt=3).lease.id
-    assert leases(manager) == [second] != [orphan]
+    assert list(manager.leases()) == [second] != [orphan]
     wait_for(lambda: not remains_of(orphan, manager.state), "the orphan to go")
     manager.warmcell("release", second)
 
@@ -106,7 +101,7 @@ def test_bad_claims_are_refused_with_the_reason(serve):
     with wire.plain(manager.socket) as control:
         for fields, code in rows:
             assert wire.code_of(wire.call, control, "Manager/Claim", **wire.claim_fields(**fields)) == code, fields
-    assert leases(manager) == []
+    assert list(manager.leases()) == []
     assert 'did you mean "default"' in manager.warmcell("claim", "--pool", "defualt", status=1).err
 
 
@@ -136,14 +131,14 @@ def test_other_users_cannot_touch_a_lease_or_its_key(serve, warmcell, ordinary):
     ordinary.env["WARMCELL_MANAGER"] = warmcell.env["WARMCELL_MANAGER"]
     assert "Permission denied" in ordinary("claim", status=1).err
 
-    os.chmod(manager.socket, 0o666)
+    manager.reload(f'{PROCESS} access = {{ users = [ "{ORDINARY_UID}" ]; }};')
     theirs = Sandbox(ordinary, ordinary("claim", "--key", "agent/shared", "--replace").out.strip())
     assert theirs.sh("echo theirs") == "theirs\n"
     assert [lease["owner"] for lease in ordinary.json("list")["leases"]] == [f"uid:{ORDINARY_UID}"]
     assert "lease token" in ordinary("release", ours.id, status=1).err
     assert "lease token" in ordinary("renew", ours.id, "--ttl", "1s", status=1).err
-    assert leases(manager) == [ours.id, theirs.id]
+    assert list(manager.leases()) == [ours.id, theirs.id]
 
     ordinary("renew", theirs.id, "--ttl", "1h")
     warmcell("release", theirs.id)  # an operator needs no token
-    assert leases(manager) == [ours.id]
+    assert list(manager.leases()) == [ours.id]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import remains_of, wait_for
+from support.harness import wait_for
 
 PROCESS = 'allocator = { plugin = "process"; };'
 
@@ -125,20 +125,6 @@ def test_policy_guards_each_sandbox_from_before_it_exists_until_it_is_gone(serve
         }[call]
     )
     assert list(history)[-1] == sandbox.id
-
-
-@pytest.mark.local_only
-def test_next_start_sweeps_what_a_killed_manager_left(serve, runtime):
-    manager = serve(runtime + 'min = 3; policy = { plugin = "witness"; };')
-    manager.wait_until(ready=3)
-    manager.claim()
-    manager.process.kill()
-    manager.process.wait()
-    left = manager.sandbox_ids()
-    manager.start()
-    wait_for(lambda: not any(remains_of(sandbox_id, manager.state) for sandbox_id in left), "the sweep")
-    assert len(left) >= 3 and f"reconcile {left[0]} ok" in manager.log
-    assert manager.claim().sh("echo ok") == "ok\n"
 
 
 def test_second_manager_is_refused_and_harms_nothing(serve, warmcell):

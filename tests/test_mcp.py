@@ -42,11 +42,7 @@ def mcp(manager, tmp_path):
     connection = Connection(manager.warmcell, "--env", "A=b", "--copy", tmp_path / "given")
     with connection.process:
         yield connection
-    wait_for(lambda: not leases(manager), "the release")
-
-
-def leases(manager):
-    return [lease["id"] for lease in manager.warmcell.json("list")["leases"]]
+    wait_for(lambda: not list(manager.leases()), "the release")
 
 
 @pytest.mark.parametrize("ending", ["end of stdin", "SIGTERM"])
@@ -57,11 +53,11 @@ def test_it_claims_on_first_use_and_releases_on_exit(manager, mcp, ending):
     mcp.send("tools/list")
     assert "allow" not in json.dumps([tool["inputSchema"] for tool in mcp.receive()["result"]["tools"]])
     assert 'no argument "allow"' in mcp.call("run_command", fails=True, command="true", allow=["example.com"])
-    assert leases(manager) == []
+    assert list(manager.leases()) == []
     assert mcp.call("run_command", command="cat given; echo $A >&2; cd /tmp; exit 3") == "copied\nb\n[exit code 3]"
-    assert mcp.call("run_command", command="pwd").startswith("/tmp\n") and len(leases(manager)) == 1
+    assert mcp.call("run_command", command="pwd").startswith("/tmp\n") and len(list(manager.leases())) == 1
     mcp.process.stdin.close() if ending == "end of stdin" else mcp.process.terminate()
-    assert mcp.process.wait(timeout=60) in (0, 128 + signal.SIGTERM) and leases(manager) == []
+    assert mcp.process.wait(timeout=60) in (0, 128 + signal.SIGTERM) and list(manager.leases()) == []
 
 
 def test_long_results_keep_head_and_tail_and_say_what_was_cut(mcp):
@@ -115,8 +111,8 @@ def test_bad_messages_get_errors_and_a_dead_sandbox_is_replaced(manager, mcp):
     assert '"command" to be a string' in mcp.call("run_command", fails=True, command=1)
 
     mcp.call("run_command", command="touch mine")
-    manager.kill_sandbox(leases(manager)[0])
-    wait_for(lambda: not leases(manager), "its end")
+    manager.kill_sandbox(list(manager.leases())[0])
+    wait_for(lambda: not list(manager.leases()), "its end")
     assert "fresh sandbox" in mcp.call("list_files", fails=True)
     assert mcp.call("list_files") == "given (7 bytes)\n"
 

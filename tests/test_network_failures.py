@@ -163,21 +163,25 @@ def test_gate_has_no_privileges_and_is_restarted_with_nothing_opened(serve):
         assert gate_of(manager) != gate and "gate died" in manager.pool()["last_error"]
 
 
-def test_killed_manager_opens_nothing_and_its_successor_sweeps_up(world, serve):
+@pytest.mark.parametrize("ending", ["kill", "terminate"])
+def test_rules_hold_with_no_manager_and_its_successor_takes_them_back(world, serve, ending):
     with serve() as manager:
-        sandbox = manager.claim(*allowing("a.test:7000", f"{OTHER}:7001"))
-        link, gate = link_of(world, sandbox), gate_of(manager)
+        sandbox = manager.claim(*allowing("a.test:7000", "b.test:7002", f"{OTHER}:7001"))
+        gate = gate_of(manager)
         with conversation(sandbox, "a.test", 7000) as say:
-            manager.process.kill()
-            manager.process.wait()
+            getattr(manager, ending)()
             wait_for(lambda: gate not in processes_naming("warmcell-gate"), "the gate to end")
             closed = dict.fromkeys([f"{OTHER}:7000", f"{GOOD}:7001", f"{HOST}:7000", f"{RESOLVER}:53"], REFUSED)
             assert_reach(sandbox, closed | {f"{OTHER}:7001": OPEN})
             assert say("still") == "still"
-        manager.start()
-        manager.wait_until(ready=2, destroying=0)
-        assert sandbox.id not in [path.name for path in manager.state.glob("net/default/*")]
-        assert len([line for line in world.remains() if "link/ether" in line]) == 2, link
+
+            manager.start()
+            manager.wait_until(ready=2, destroying=0, leased=1)
+            assert say("again") == "again"
+            assert_reach(sandbox, closed | {"b.test:7002": OPEN, "api.a.test:7000": NO_NAME})
+            manager.warmcell("allow", sandbox.id, "b.test:7000")
+            assert say("") == "cut"
+        assert len([line for line in world.remains() if "link/ether" in line]) == 3
         assert_reach(manager.claim(*allowing("b.test:7000")), {"b.test:7000": OPEN, f"{OTHER}:7001": REFUSED})
 
 

@@ -29,10 +29,6 @@ def sb(address):
         yield sandbox
 
 
-def leases(manager):
-    return [lease["id"] for lease in manager.warmcell.json("list")["leases"]]
-
-
 def count(sb, name):
     return int(sb.run(["pgrep", "-c", "-x", name]).stdout)
 
@@ -59,8 +55,8 @@ def test_with_releases_what_it_created_and_detaches_what_it_connected(manager, a
             assert second.run('printf %s "$TOKEN"').stdout == "s3cret\nvalue"
         with pytest.raises(sdk.InvalidError, match="detached"):
             second.run("true")
-        assert leases(manager) == [first.id] and "PRIVATE" not in repr(first)
-    assert leases(manager) == []
+        assert list(manager.leases()) == [first.id] and "PRIVATE" not in repr(first)
+    assert list(manager.leases()) == []
     first.release()
     with pytest.raises(sdk.SandboxGoneError, match="released"):
         first.files.read(["x"])
@@ -71,7 +67,7 @@ def test_with_releases_what_it_created_and_detaches_what_it_connected(manager, a
     (manager.warmcell.folder / f"home/handles/{kept.id}.json").write_text(kept.handle())
     assert manager.warmcell("exec", kept.id, "-c", "echo from the CLI").out == "from the CLI\n"
     kept.release()
-    assert leases(manager) == []
+    assert list(manager.leases()) == []
 
 
 def test_key_has_one_sandbox_unless_it_is_replaced(address):
@@ -93,7 +89,7 @@ def test_open_object_renews_its_lease_and_a_forgotten_one_does_not(manager, addr
     sandbox.release()
     del short
     gc.collect()
-    wait_for(lambda: leases(manager) == [], "the lease to expire")
+    wait_for(lambda: list(manager.leases()) == [], "the lease to expire")
 
 
 def test_every_error_is_ours(sb, address, tmp_path):
@@ -232,7 +228,7 @@ def test_async_commands_run_together_in_the_order_of_their_calls(manager, addres
             await other.detach()
 
     asyncio.run(main())
-    assert leases(manager) == []
+    assert list(manager.leases()) == []
 
 
 def test_cancelling_a_task_kills_its_command_or_withdraws_its_claim(serve, runtime):

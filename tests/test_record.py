@@ -59,7 +59,7 @@ def test_row_has_the_pool_the_wait_the_duration_and_the_lead_time(record, warmce
     assert (hit["pool"], hit["outcome"], float(hit["wait"])) == ("warm", "expired", 0)
     assert float(hit["duration"]) >= 0.3 and float(hit["lead_time"]) > 0
     assert (gave_up["outcome"], gave_up["lead_time"]) == ("timed-out", "") and float(gave_up["wait"]) >= 0.2
-    assert missed["outcome"] == "stopped" and float(missed["duration"]) >= 0.2
+    assert missed["outcome"] == "released" and float(missed["duration"]) >= 0.2
     assert missed["pool"] == "cold" and float(missed["wait"]) == pytest.approx(float(missed["lead_time"]))
     assert simulate(warmcell, manager.path, "recorded", "--pool", "cold")["claims"] == 2
 

@@ -115,8 +115,8 @@ struct warmcell_allocator {
     int32_t (*create)(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec);
 
     /* [loop thread] Required. Finishes, with no result, when nothing of the sandbox is left. It may come
-     * while create() or another destroy() is unfinished, or for an id that is gone or never was. The core
-     * repeats one that fails. */
+     * while create(), adopt() or another destroy() is unfinished, or for an id that is gone or never was. The
+     * core repeats one that fails. */
     int32_t (*destroy)(void *self, warmcell_op op, const char *id);
 
     /* [loop thread] Optional. Called before the first create(), and again until it succeeds. Finishes with a
@@ -125,7 +125,8 @@ struct warmcell_allocator {
     int32_t (*list)(void *self, warmcell_op op);
 
     /* [loop thread] Optional. Takes back a listed sandbox that is leased. Finishes as create() does, or with
-     * -ESRCH when the sandbox is dead. */
+     * -ESRCH when the sandbox is dead; after any other failure it is called again. With list() and adopt(),
+     * leases outlast the manager, so close() must leave sandboxes running. */
     int32_t (*adopt)(void *self, warmcell_op op, const char *id);
 
     /* [loop thread] Optional. A sandbox has entered a phase; ignore those that you do not know. This is on

@@ -39,7 +39,7 @@ struct warmcell_observation {
     uint32_t capacity;
 
     /* Oldest first. An estimator that lets over a million pile up gets only the first of them. The first
-     * observation may bring claims of long ago, and the totals need not count those. */
+     * observation may bring claims and starts of long ago, and the totals need not count those. */
     const int64_t *claim_times; /* since the last call */
     const int64_t *lead_times;  /* how long each start took that finished since the last call */
     const int64_t *start_ages;  /* of the starts in flight */

@@ -80,7 +80,7 @@ struct warmcell_host {
     int32_t (*spawn)(const struct warmcell_host *host, const struct warmcell_spawn *request, int32_t *pid,
                      struct warmcell_message *failure);
 
-    /* The calls from here to `canary` are NULL for an estimator, which has no loop. Every callback runs on
+    /* The calls from here to `refused` are NULL for an estimator, which has no loop. Every callback runs on
      * the loop's thread, never inside the call that registered it, and must not block. */
 
     /* [loop thread] Calls back once, after `delay`. */
@@ -116,6 +116,8 @@ struct warmcell_host {
      * make such trials leaves this NULL; a policy that relies on one must then fail. */
     void (*canary)(const struct warmcell_host *host, const char *address, uint32_t port,
                    void (*callback)(void *argument, int32_t outcome, const char *message), void *argument);
+    /* [loop thread] For a policy: it has refused this many more look-ups or packets. For the metrics. */
+    void (*refused)(const struct warmcell_host *host, uint64_t count);
 };
 
 #ifdef __cplusplus

@@ -43,7 +43,7 @@ static void describe(const struct assembly *assembly, void *pools)
     if (warning)
         log_warning("pool \"%s\": %s", pool->name, warning);
 
-    struct pool_limits limits = assembly_limits(assembly);
+    struct pool_limits limits = assembly_limits(assembly, pool);
     json_array_append_new(
         pools, json_pack("{ss so so so ss si si so so sf sf so so}", "name", pool->name, "allocator",
                          name_of(&pool->allocator), "estimator", name_of(&pool->estimator), "policy",

@@ -11,8 +11,8 @@
 static void announce(void *context)
 {
     const struct config *config = context;
-    if (config->remote.listen)
-        log_info("listening on %s", config->remote.listen);
+    if (config->remote.listen.text)
+        log_info("listening on %s", config->remote.listen.text);
     if (config->socket_path)
         log_info("listening on unix:%s", config->socket_path);
 }
@@ -79,7 +79,8 @@ const struct command command_serve = {
     .name = "serve",
     .summary = "Run the manager in the foreground",
     .usage = "[--config F]",
-    .details = "It logs to stderr. SIGTERM or SIGINT stops it.",
+    .details = "It logs to stderr. SIGHUP reloads the config. SIGTERM or SIGINT stops it, and leased "
+               "sandboxes run on until the next start takes them back.",
     .example = "warmcell serve --config conf/gvisor.conf",
     .main = serve_main,
 };

@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
+#include "base/hash.h"
 #include "base/path.h"
-#include "base/places.h"
 #include "base/text.h"
-#include "core/config/group.h"
+#include "core/config/digest.h"
+#include "core/config/manager.h"
 #include "core/config/source.h"
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -18,13 +18,6 @@ enum {
 };
 
 static const struct warmcell_option no_options[] = {{0}};
-
-static const struct warmcell_option manager_schema[] = {
-    {.name = "state_dir", .type = WARMCELL_OPTION_STRING},
-    {.name = "plugin_path", .type = WARMCELL_OPTION_STRINGS},
-    {.name = "record", .type = WARMCELL_OPTION_STRING},
-    {0},
-};
 
 static const struct warmcell_option pool_schema[] = {
     {.name = "name",
@@ -54,49 +47,8 @@ struct reader {
     const char *folder;
     const char *default_allocator;
     bool is_private;
+    const struct stored_pool *stored; /* NULL for a whole config */
 };
-
-static char *resolve(const struct reader *reader, const char *path)
-{
-    return path_from(reader->folder, path);
-}
-
-static int read_manager(const struct reader *reader, const config_setting_t *group)
-{
-    const struct group_rules rules = {.label = "manager has no setting",
-                                      .schema = manager_schema,
-                                      .planned = NAMES("metrics"),
-                                      .others = reader->is_private ? NAMES("listen", "tls", "metrics")
-                                                                   : NAMES("listen", "tls")};
-    autooptions struct options values = {0};
-    if (group_read(&reader->place, group, &rules, &values) < 0)
-        return error_result(reader->place.err);
-
-    struct config *config = reader->config;
-    autofree char *runtime = place_runtime_folder();
-    if (listen_config_read(&config->socket_path, &config->remote, &reader->place,
-                           reader->is_private ? NULL : group, reader->folder) < 0)
-        return error_result(reader->place.err);
-
-    const char *state_dir = options_get(&values, "state_dir")->string;
-    if (state_dir && !state_dir[0])
-        return place_refuse(&reader->place, group_line_of(group, "state_dir"), "state_dir: it is empty");
-    if (state_dir)
-        config->state_dir = resolve(reader, state_dir);
-    else
-        config->state_dir = geteuid() == 0 ? xstrdup("/var/lib/warmcell") : path_join(runtime, "state");
-
-    const char *record = reader->is_private ? NULL : options_get(&values, "record")->string;
-    if (record && !record[0])
-        return place_refuse(&reader->place, group_line_of(group, "record"), "record: it is empty");
-    config->record = record ? resolve(reader, record) : NULL;
-
-    for (const char *const *at = strv_items(&options_get(&values, "plugin_path")->strings); *at; at++) {
-        autofree char *folder = resolve(reader, *at);
-        strv_add(&config->plugin_path, folder);
-    }
-    return 0;
-}
 
 static int refuse_nameless(const struct place *place, const config_setting_t *group, const char *kind)
 {
@@ -124,7 +76,7 @@ static int read_plugin(const struct reader *reader, const config_setting_t *pool
         return 0;
 
     const config_setting_t *line = group ? group_line_of(group, "plugin") : pool;
-    autofree char *located = strchr(name, '/') ? resolve(reader, name) : xstrdup(name);
+    autofree char *located = strchr(name, '/') ? path_from(reader->folder, name) : xstrdup(name);
     choice->line = config_setting_source_line(line);
     choice->plugin = plugin_load(located, kind, &reader->config->plugin_path, place->err);
     if (!choice->plugin)
@@ -137,7 +89,7 @@ static int read_plugin(const struct reader *reader, const config_setting_t *pool
 }
 
 /* It becomes the name of a folder. */
-static bool is_pool_name(const char *name)
+bool config_is_pool_name(const char *name)
 {
     size_t length = 0;
     while (isalnum((unsigned char)name[length]) || (length && name[length] && strchr("._-", name[length])))
@@ -180,6 +132,22 @@ static int read_network(const struct reader *reader, const config_setting_t *gro
     return 0;
 }
 
+/* What names and relative paths mean depends on these. */
+static uint64_t digest_places(const struct config *config, const char *folder)
+{
+    uint64_t digest = hash_text(HASH_START, folder);
+    for (size_t i = 0; i < config->plugin_path.count; i++)
+        digest = hash_text(digest, config->plugin_path.items[i]);
+    return digest;
+}
+
+static int read_sandbox(const struct reader *reader, const config_setting_t *group, struct pool_config *pool)
+{
+    bool skipped = reader->stored && reader->stored->without_sandbox;
+    return sandbox_config_read(&pool->sandbox, &reader->place, skipped ? NULL : group_child(group, "sandbox"),
+                               reader->folder);
+}
+
 static int read_pool(struct reader reader, const config_setting_t *group, struct pool_config *pool)
 {
     const struct place *place = &reader.place;
@@ -190,14 +158,14 @@ static int read_pool(struct reader reader, const config_setting_t *group, struct
         config_setting_lookup_string(group, "name", &name) ? xformat("pool \"%s\": ", name) : NULL;
     reader.place.context = context ? context : "pool: ";
 
-    const struct group_rules rules = {.label = "there is no setting",
-                                      .schema = pool_schema,
-                                      .others =
-                                          NAMES("sandbox", "allocator", "estimator", "policy", "egress")};
+    const struct group_rules rules = {
+        .label = "there is no setting",
+        .schema = pool_schema,
+        .others = NAMES("sandbox", "allocator", "estimator", "policy", "egress", "access")};
     autooptions struct options values = {0};
     if (group_read(place, group, &rules, &values) < 0)
         return error_result(place->err);
-    if (!is_pool_name(name))
+    if (!config_is_pool_name(name))
         return place_refuse(
             place, group_line_of(group, "name"),
             "a name is 1 to 63 letters, digits, '.', '_' or '-', and starts with a letter or digit");
@@ -208,14 +176,26 @@ static int read_pool(struct reader reader, const config_setting_t *group, struct
     pool->name = xstrdup(name);
     pool->hit_goal = options_get(&values, "hit_goal")->number;
     pool->lease = options_get(&values, "lease")->integer;
-    if (read_bounds(place, group, &values, pool) < 0 ||
-        sandbox_config_read(&pool->sandbox, place, group_child(group, "sandbox"), reader.folder) < 0 ||
-        read_plugin(&reader, group, WARMCELL_KIND_ALLOCATOR, reader.default_allocator, &pool->allocator) <
-            0 ||
-        read_plugin(&reader, group, WARMCELL_KIND_ESTIMATOR, WARMCELL_DEFAULT_ESTIMATOR, &pool->estimator) <
-            0)
+    pool->recipe = digest_members(digest_places(reader.config, reader.folder), group,
+                                  NAMES("sandbox", "allocator", "policy", "egress"));
+    pool->estimator_recipe = digest_members(HASH_START, group, NAMES("estimator"));
+    pool->settings = digest_members(
+        HASH_START, group, NAMES("min", "max", "capacity", "max_starting", "hit_goal", "lease", "access"));
+    if (read_bounds(place, group, &values, pool) < 0 || read_sandbox(&reader, group, pool) < 0 ||
+        read_plugin(&reader, group, WARMCELL_KIND_ALLOCATOR, reader.default_allocator, &pool->allocator) < 0)
+        return error_result(place->err);
+    if (!reader.stored && (read_plugin(&reader, group, WARMCELL_KIND_ESTIMATOR, WARMCELL_DEFAULT_ESTIMATOR,
+                                       &pool->estimator) < 0 ||
+                           access_config_read(&pool->access, place, group_child(group, "access")) < 0))
         return error_result(place->err);
     return read_network(&reader, group, pool);
+}
+
+static bool is_wanted(const struct reader *reader, const config_setting_t *pool)
+{
+    const char *name = NULL;
+    return !reader->stored ||
+           (config_setting_lookup_string(pool, "name", &name) && strcmp(name, reader->stored->name) == 0);
 }
 
 static int read_root(const struct reader *reader, const config_setting_t *root)
@@ -225,7 +205,8 @@ static int read_root(const struct reader *reader, const config_setting_t *root)
         .label = "there is no setting", .schema = no_options, .others = NAMES("manager", "pools")};
     autooptions struct options values = {0};
     if (group_read(place, root, &rules, &values) < 0 ||
-        read_manager(reader, group_child(root, "manager")) < 0)
+        manager_config_read(reader->config, place, group_child(root, "manager"), reader->folder,
+                            reader->is_private) < 0)
         return error_result(place->err);
 
     const config_setting_t *pools = group_child(root, "pools");
@@ -237,14 +218,16 @@ static int read_root(const struct reader *reader, const config_setting_t *root)
 
     struct config *config = reader->config;
     config->pools = xcalloc((size_t)count, sizeof *config->pools);
-    for (unsigned i = 0; i < (unsigned)count; i++)
-        if (read_pool(*reader, config_setting_get_elem(pools, i), &config->pools[config->pool_count++]) < 0)
+    for (unsigned i = 0; i < (unsigned)count; i++) {
+        const config_setting_t *pool = config_setting_get_elem(pools, i);
+        if (is_wanted(reader, pool) && read_pool(*reader, pool, &config->pools[config->pool_count++]) < 0)
             return error_result(place->err);
-    return 0;
+    }
+    return config->pool_count ? 0 : place_refuse(place, pools, "it has no pool of that name");
 }
 
-static struct config *parse(const char *file, const char *text, const char *allocator, bool is_private,
-                            struct error *err)
+/* `reader` has only the choices of how to read. */
+static struct config *parse(const char *file, const char *text, struct reader reader, struct error *err)
 {
     __attribute__((cleanup(config_destroy))) config_t tree;
     config_init(&tree);
@@ -253,29 +236,38 @@ static struct config *parse(const char *file, const char *text, const char *allo
         return NULL;
     }
 
-    autofree char *absolute = path_absolute(file);
-    autofree char *folder = path_parent(absolute);
-    const struct reader reader = {.place = {.file = file, .context = "", .err = err},
-                                  .config = xcalloc(1, sizeof *reader.config),
-                                  .folder = folder,
-                                  .is_private = is_private,
-                                  .default_allocator = allocator ? allocator : WARMCELL_DEFAULT_ALLOCATOR};
-    reader.config->file = xstrdup(file);
+    struct config *config = reader.config = xmalloc(sizeof *config);
+    *config = (struct config){
+        .references = 1, .file = xstrdup(file), .path = path_absolute(file), .text = xstrdup(text)};
+    autofree char *folder = path_parent(config->path);
+    reader.folder = folder;
+    reader.place = (struct place){.file = file, .context = "", .err = err};
+    if (!reader.default_allocator)
+        reader.default_allocator = WARMCELL_DEFAULT_ALLOCATOR;
     if (read_root(&reader, config_root_setting(&tree)) == 0)
-        return reader.config;
-    config_free(reader.config);
+        return config;
+    config_free(config);
     return NULL;
 }
 
 struct config *config_load(const char *path, bool is_private, struct error *err)
 {
     autofree char *text = source_read(path, err);
-    return text ? parse(path, text, NULL, is_private, err) : NULL;
+    return text ? parse(path, text, (struct reader){.is_private = is_private}, err) : NULL;
+}
+
+struct config *config_restore(const struct stored_pool *stored, struct error *err)
+{
+    return parse(stored->path, stored->text, (struct reader){.is_private = true, .stored = stored}, err);
 }
 
 struct config *config_embedded(const char *allocator, struct error *err)
 {
-    return parse("(default config)", "pools = ( { name = \"default\"; } );", allocator, false, err);
+    struct config *config = parse("(default config)", "pools = ( { name = \"default\"; } );",
+                                  (struct reader){.default_allocator = allocator}, err);
+    if (config)
+        config->is_embedded = true;
+    return config;
 }
 
 int config_set_policy(struct config *config, const char *plugin, struct error *err)
@@ -313,17 +305,28 @@ static void clear_pool(struct pool_config *pool)
     }
     sandbox_config_clear(&pool->sandbox);
     egress_config_clear(&pool->egress);
+    access_config_clear(&pool->access);
     free(pool->name);
+}
+
+struct config *config_share(struct config *config)
+{
+    config->references++;
+    return config;
 }
 
 void config_free(struct config *config)
 {
-    if (!config)
+    if (!config || --config->references)
         return;
     for (size_t i = 0; i < config->pool_count; i++)
         clear_pool(&config->pools[i]);
     strv_clear(&config->plugin_path);
     free(config->record);
+    free(config->audit);
+    free(config->metrics.text);
+    free(config->path);
+    free(config->text);
     free(config->pools);
     free(config->state_dir);
     free(config->socket_path);
@@ -346,6 +349,17 @@ int config_find_pool(const struct config *config, const char *name, struct error
     autofree char *shown = xstrndup(wanted, 64);
     autofree char *suggestion = text_suggest(shown, strv_items(&names));
     return error_set(err, ENOENT, "there is no pool \"%s\"%s", shown, suggestion);
+}
+
+void config_take_places(struct config *config, const struct config *running)
+{
+    const char *listen = running->remote.listen.text;
+    free(config->state_dir);
+    free(config->remote.listen.text);
+    config->state_dir = xstrdup(running->state_dir);
+    config->remote.listen = running->remote.listen;
+    config->remote.listen.text = listen ? xstrdup(listen) : NULL;
+    memcpy(config->manager_id, running->manager_id, sizeof config->manager_id);
 }
 
 void config_keep_pool(struct config *config, size_t index)

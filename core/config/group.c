@@ -79,9 +79,6 @@ static int refuse_unknown(const struct place *place, const config_setting_t *set
                           const struct group_rules *rules)
 {
     const char *name = config_setting_name(setting);
-    if (is_among(name, rules->planned))
-        return place_refuse(place, setting, "\"%s\" is not supported by this version of warmcell", name);
-
     autostrv struct strv names = {0};
     for (const struct warmcell_option *option = rules->schema; option->name; option++)
         strv_add(&names, option->name);

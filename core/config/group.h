@@ -25,8 +25,7 @@ const config_setting_t *group_child(const config_setting_t *group, const char *n
 struct group_rules {
     const char *label; /* the start of a message, such as `estimator "NAME" has no option` */
     const struct warmcell_option *schema;
-    const char *const *others;  /* names that the caller reads itself */
-    const char *const *planned; /* names that belong to features that this version lacks */
+    const char *const *others; /* names that the caller reads itself */
 };
 
 /* Reads `group`, which may be NULL, into `values`. The caller clears them, also after a failure. */

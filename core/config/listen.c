@@ -15,22 +15,27 @@ static const struct warmcell_option tls_schema[] = {
     {0},
 };
 
+bool tcp_address_parse(struct tcp_address *result, const char *text)
+{
+    const char *local_port = text_after(text, "localhost:");
+    result->text = local_port ? xformat("127.0.0.1:%s", local_port) : xstrdup(text);
+    return endpoint_parse(result->text, &result->address, &result->port) && result->port;
+}
+
 static int add_address(char **socket_path, struct remote_config *remote, const char *text, const char *folder,
                        struct error *err)
 {
     if (!text)
         return error_set(err, EINVAL, "it must be a string in double quotes, or a list of them");
     const char *path = unix_target_path(text);
-    if (path ? *socket_path != NULL : remote->listen != NULL)
+    if (path ? *socket_path != NULL : remote->listen.text != NULL)
         return error_set(err, EINVAL, "it takes one unix socket and one TCP address at the most");
     if (path && path[0]) {
         *socket_path = path_from(folder, path);
         return 0;
     }
 
-    const char *local_port = text_after(text, "localhost:");
-    remote->listen = local_port ? xformat("127.0.0.1:%s", local_port) : xstrdup(text);
-    if (!endpoint_parse(remote->listen, &remote->address, &remote->port) || !remote->port)
+    if (!tcp_address_parse(&remote->listen, text))
         return error_set(err, EINVAL,
                          "\"%s\" is neither unix:PATH nor ADDRESS:PORT, such as 0.0.0.0:7443 or [::]:7443",
                          text);
@@ -62,12 +67,12 @@ int listen_config_read(char **socket_path, struct remote_config *remote, const s
             return place_refuse(place, listen, "listen: %s", place->err->text);
     }
 
-    if (remote->listen && !tls)
+    if (remote->listen.text && !tls)
         return place_refuse(
             place, listen,
             "listen: a TCP address needs a tls group, like tls = { dir = \"certs/manager\"; }; "
             "`warmcell certs` makes the files");
-    if (tls && !remote->listen)
+    if (tls && !remote->listen.text)
         return place_refuse(place, tls, "tls is for a TCP address, and listen has none");
     if (tls)
         return read_tls(remote, place, tls, folder);
@@ -79,7 +84,7 @@ int listen_config_read(char **socket_path, struct remote_config *remote, const s
 
 void remote_config_clear(struct remote_config *remote)
 {
-    free(remote->listen);
+    free(remote->listen.text);
     free(remote->tls_dir);
     strv_clear(&remote->operators);
     *remote = (struct remote_config){0};

@@ -4,10 +4,17 @@
 #include "base/strv.h"
 #include "rules/address.h"
 
-struct remote_config {
-    char *listen; /* HOST:PORT; NULL when the manager serves only its own host */
+struct tcp_address {
+    char *text; /* ADDRESS:PORT, or NULL for none */
     struct address address;
     uint16_t port;
+};
+
+/* It takes "localhost" too. The caller frees the text, also after a failure. */
+bool tcp_address_parse(struct tcp_address *result, const char *text);
+
+struct remote_config {
+    struct tcp_address listen; /* none when the manager serves only its own host */
     char *tls_dir;
     struct strv operators; /* names in clients' certificates */
 };

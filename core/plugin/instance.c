@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "core/engine/engine.h"
@@ -64,22 +65,15 @@ static int32_t host_spawn(const struct warmcell_host *host, const struct warmcel
     return pidfd;
 }
 
-/* FNV-1a. It only has to differ between pools and between managers. */
-static uint64_t hash(const char *text)
-{
-    uint64_t value = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++)
-        value = (value ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    return value;
-}
-
 static void give_identity(struct instance *instance, const struct instance_setup *setup)
 {
     autofree char *name = xformat("%s/%s", setup->manager_id, setup->pool);
-    snprintf(instance->owner, sizeof instance->owner, "%016" PRIx64, hash(name));
+    snprintf(instance->owner, sizeof instance->owner, "%016" PRIx64,
+             hash_bytes(HASH_START, name, strlen(name)) ^ setup->generation);
     /* Short names, because the paths of sockets go below them. */
     bool is_policy = instance->plugin->descriptor.kind == WARMCELL_KIND_POLICY;
-    instance->state_dir = xformat("%s/%s/%s", setup->state_dir, is_policy ? "net" : "run", setup->pool);
+    autofree char *folder = xformat("%s/%s/%s", setup->state_dir, is_policy ? "net" : "run", setup->pool);
+    instance->state_dir = setup->generation ? xformat("%s+%u", folder, setup->generation) : TAKE(folder);
     instance->host.owner = instance->owner;
     instance->host.state_dir = instance->state_dir;
 }

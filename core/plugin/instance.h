@@ -19,7 +19,9 @@ struct canary_order {
 struct instance_events {
     void (*lost)(void *context, const char *id, uint32_t reason, const char *message);
     void (*problem)(void *context, const char *message);
-    /* This one runs inside the plugin's call. False when it takes no order now. May be NULL. */
+    /* These two run inside the plugin's call, and may be NULL. */
+    void (*refused)(void *context, uint64_t count);
+    /* False when it takes no order now. */
     bool (*canary)(void *context, const struct canary_order *order);
     void *context;
 };
@@ -52,8 +54,13 @@ struct instance {
     bool closing;
 };
 
+enum {
+    MAX_GENERATIONS = 256 /* of one pool at a time */
+};
+
 struct instance_setup {
     const char *pool;
+    unsigned generation;   /* below MAX_GENERATIONS */
     const char *state_dir; /* the manager's, canonical */
     const char *manager_id;
     uv_loop_t *loop;

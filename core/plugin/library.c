@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -102,6 +103,7 @@ int library_open(struct library *library, const char *path, struct error *err)
         return error_set(err, ENOEXEC, "%s", after_name ? after_name + strspn(after_name, ": ") : reason);
     }
     library->copy = take_fd(&copy);
+    library->digest = hash_bytes(HASH_START, bytes, size);
     return 0;
 }
 

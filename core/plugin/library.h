@@ -1,11 +1,14 @@
 /* Opens a shared object that will run with the manager's rights. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 struct library {
     void *handle;
-    int copy; /* the memfd that was loaded */
+    int copy;        /* the memfd that was loaded */
+    uint64_t digest; /* of the file */
 };
 
 /* Refuses a file that others can change. It loads a private copy, because glibc hands back old code for a

@@ -184,6 +184,13 @@ static void host_problem(const struct warmcell_host *host, const char *message)
     host_lost(host, NULL, 0, message);
 }
 
+static void host_refused(const struct warmcell_host *host, uint64_t count)
+{
+    const struct instance_events *events = &instance_of(host)->events;
+    if (events->refused)
+        events->refused(events->context, count);
+}
+
 struct refusal {
     struct letter letter;
     struct instance *instance;
@@ -236,6 +243,7 @@ int services_start(struct instance *instance, struct error *err)
     host->finished = operation_finished;
     host->lost = host_lost;
     host->problem = host_problem;
+    host->refused = host_refused;
     if (instance->plugin->descriptor.kind == WARMCELL_KIND_POLICY)
         host->canary = host_canary;
     return 0;

@@ -48,6 +48,10 @@ __attribute__((noreturn, noinline)) static void become(const struct warmcell_spa
                                                        struct outcome *outcome)
 {
     static const char *const no_variables[] = {NULL};
+    /* First, so that it does not hold a killed manager's ports while it waits for the CPU in an idle cgroup.
+     */
+    if (arrange_descriptors(request) < 0)
+        give_up(outcome, "pass descriptors to", request->argv[0]);
     for (const char *const *file = request->cgroups; file && *file; file++) {
         int fd = open(*file, O_WRONLY | O_CLOEXEC);
         if (fd < 0 || write(fd, "0", 1) < 0)
@@ -56,8 +60,6 @@ __attribute__((noreturn, noinline)) static void become(const struct warmcell_spa
     const char *directory = request->directory ? request->directory : "/";
     if (setsid() < 0 || chdir(directory) < 0)
         give_up(outcome, "enter", directory);
-    if (arrange_descriptors(request) < 0)
-        give_up(outcome, "pass descriptors to", request->argv[0]);
 
     for (int number = 1; number < NSIG; number++)
         sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);

@@ -90,7 +90,8 @@ static bool check_create(struct examiner *self, const char *id)
 {
     trial_rule(self->trial, "create() gives the endpoints of a guest that listens");
     const struct call *call =
-        call_await(self->caller, create(self, id), assembly_limits(&self->assembly).start_timeout);
+        call_await(self->caller, create(self, id),
+                   assembly_limits(&self->assembly, self->assembly.config).start_timeout);
     if (!call)
         return false;
     if (call->status != 0)
@@ -145,7 +146,7 @@ void check_allocator(struct trial *trial)
     self->calls = &trial->choice->plugin->calls.allocator;
     self->caller = caller_new(trial, self);
     trial_doing(trial, "in open() or describe()");
-    if (assembly_open(&self->assembly, &shown, &pool, &self->caller->loop, (struct instance_events){0},
+    if (assembly_open(&self->assembly, &shown, &pool, (struct assembly_setup){.loop = &self->caller->loop},
                       &err) < 0)
         /* Any other failure is the plugin saying that it cannot work here, as it should. */
         trial_judge(trial, err.code == EPROTO ? VERDICT_BREACHED : VERDICT_NOT_CHECKED, "%s", err.text);

@@ -147,7 +147,10 @@ static bool describe(struct examiner *self)
     struct error err;
     char manager_id[17];
     random_hex(manager_id, sizeof manager_id - 1);
-    const struct instance_setup setup = {"default", self->trial->folder, manager_id, &self->caller->loop};
+    const struct instance_setup setup = {.pool = "default",
+                                         .state_dir = self->trial->folder,
+                                         .manager_id = manager_id,
+                                         .loop = &self->caller->loop};
     trial_rule(self->trial, "open() and describe() succeed, and declare an attachment");
     trial_doing(self->trial, "in open() or describe()");
     self->instance = instance_open(self->trial->choice, &setup, &err);

@@ -1,4 +1,4 @@
-/* A policy that guards nothing. It logs each call. On request it fails the first of one kind, or sends
+/* A policy that guards nothing. It logs each call. On request it spoils the first of one kind, or sends
  * canaries. */
 #include <errno.h>
 #include <stdbool.h>
@@ -43,9 +43,13 @@ static int32_t answer(struct witness *witness, warmcell_op op, const char *call,
     bool fails = strcmp(host->option_string(host, "fail_first"), call) == 0 &&
                  witness->matching_calls++ == host->option_integer(host, "spare");
     char line[128];
-    snprintf(line, sizeof line, "%s %s %s", call, id, fails ? "failed" : "ok");
+    const char *how = fails ? host->option_string(host, "how") : "ok";
+    snprintf(line, sizeof line, "%s %s %s", call, id, how);
     host->log(host, WARMCELL_LOG_INFO, line);
-    host->finished(host, op, fails ? -EIO : 0, "as the test asked", result);
+    if (strcmp(how, "ok") == 0 || strcmp(how, "twice") == 0)
+        host->finished(host, op, 0, NULL, result);
+    if (strcmp(how, "failed") == 0 || strcmp(how, "twice") == 0)
+        host->finished(host, op, -EIO, "as the test asked", result);
     return 0;
 }
 
@@ -86,6 +90,12 @@ static int32_t witness_apply(void *self, warmcell_op op, const char *id,
     return answer(self, op, "apply", id, NULL);
 }
 
+static int32_t witness_denied(void *self, warmcell_op op, const char *id)
+{
+    const struct warmcell_denials none = {.size = sizeof none};
+    return answer(self, op, "denied", id, &none);
+}
+
 static int32_t witness_detach(void *self, warmcell_op op, const char *id)
 {
     return answer(self, op, "detach", id, NULL);
@@ -93,6 +103,7 @@ static int32_t witness_detach(void *self, warmcell_op op, const char *id)
 
 static const struct warmcell_option options[] = {
     {.name = "fail_first", .type = WARMCELL_OPTION_STRING, .default_value = ""},
+    {.name = "how", .type = WARMCELL_OPTION_STRING, .default_value = "failed", .help = "or hung, or twice"},
     {.name = "spare", .type = WARMCELL_OPTION_INTEGER, .help = "calls of that kind that succeed before it"},
     {.name = "pods", .type = WARMCELL_OPTION_BOOL},
     {.name = "canaries", .type = WARMCELL_OPTION_STRINGS, .help = "addresses that must be out of reach"},
@@ -106,6 +117,7 @@ static const struct warmcell_policy calls = {
     .reconcile = witness_reconcile,
     .attach = witness_attach,
     .apply = witness_apply,
+    .denied = witness_denied,
     .detach = witness_detach,
 };
 

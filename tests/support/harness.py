@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import time
 from pathlib import Path
@@ -112,12 +113,12 @@ class Warmcell:
     def test_plugin(self, name):
         return self.build / "tests" / f"{name}.so"
 
-    def write_config(self, *pools, state="state", listen=None):
+    def write_config(self, *pools, state="state", listen=None, settings=""):
         listen = listen or f'listen = "unix:{state}/m.sock";'
         path = self.folder / "warmcell.conf"
         named = (pool if "name =" in pool else f'name = "default"; {pool}' for pool in pools)
         path.write_text(
-            f'manager = {{ {listen} state_dir = "{state}";\n'
+            f'manager = {{ {listen} state_dir = "{state}"; {settings}\n'
             f'            plugin_path = [ "{self.build}/tests" ]; }};\n'
             f"pools = ( {', '.join(f'{{ {pool} }}' for pool in named)} );\n"
         )
@@ -125,11 +126,12 @@ class Warmcell:
 
 
 class Manager:
-    def __init__(self, warmcell, *pools, state="state", listen=None):
+    def __init__(self, warmcell, *pools, state="state", listen=None, settings=""):
         self.warmcell = warmcell
         self.state = warmcell.folder / state
         self.socket = self.state / "m.sock"
-        self.config = warmcell.write_config(*pools, state=state, listen=listen)
+        self.group = {"state": state, "listen": listen, "settings": settings}
+        self.config = self.configure(*pools)
         self.log_path = warmcell.folder / f"{state}.log"
         warmcell.env["WARMCELL_MANAGER"] = f"unix:{self.socket}"
         self.start()
@@ -140,10 +142,40 @@ class Manager:
         wait_for(lambda: "listening on" in self.log or self.process.poll() is not None, "the manager to listen")
         assert self.process.poll() is None, self.log
 
-    def stop(self):
+    def terminate(self):
+        """Its leases go on."""
         self.process.send_signal(signal.SIGCONT)
         self.process.terminate()
         return self.process.wait(timeout=60)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Ends its leases first, so that it leaves nothing."""
+        self.process.send_signal(signal.SIGCONT)
+        address = ["--manager", f"unix:{self.socket}"] if self.socket.exists() else []
+        ids = self.stored("SELECT id FROM leases") if self.process.poll() is None else []
+        for release in [self.warmcell.start("release", sandbox_id, *address) for (sandbox_id,) in ids]:
+            release.communicate(timeout=90)
+        return self.terminate()
+
+    def stored(self, query):
+        uri = (self.state / "leases.db").as_uri() + "?mode=ro"
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as store:
+            return store.execute(query).fetchall()
+
+    def configure(self, *pools, **group):
+        self.group |= group
+        return self.warmcell.write_config(*pools, **self.group)
+
+    def reload(self, *pools, **options):
+        self.configure(*pools)
+        return self.warmcell("reload", **options)
+
+    def leases(self):
+        return {lease["id"]: lease for lease in self.warmcell.json("list")["leases"]}
 
     @property
     def log(self):

@@ -7,6 +7,7 @@ LONGEST_FIRST = [
     "kubernetes",
     "install",
     "network",
+    "restart",
     "lazy_commit",
     "network_failures",
     "commands",

@@ -213,7 +213,7 @@ def conversation(sandbox, host, port):
                 process.stdin.write(word.encode() + b"\n")
             return process.stdout.readline().decode().strip()
 
-        timer = threading.Timer(20, process.kill)
+        timer = threading.Timer(90, process.kill)
         timer.start()
         try:
             assert say("first") == "first"

@@ -21,6 +21,7 @@ static struct warmcell_denial *note(struct member *member, const char *host, uin
                                     uint32_t reason)
 {
     struct denials *denials = &member->denials;
+    member->veth->host->refused(member->veth->host, 1);
     struct warmcell_denial *denial = find(denials, host, protocol, port);
     if (!denial && denials->count == MAX_DENIALS) {
         denials->dropped++;

@@ -1,4 +1,4 @@
-#include "manager/record.h"
+#include "manager/outputs/record.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -15,8 +15,7 @@
 #include "base/thread.h"
 #include "manager/internal.h"
 
-/* Every row names its format, so that it can still be read after files were joined, cut or sorted. */
-#define FORMAT "1"
+#define FORMAT RECORD_FORMAT
 static const char header[] = "time,pool,wait,duration,lead_time,outcome,warmcell_format\n";
 
 enum {
@@ -27,7 +26,7 @@ enum {
 
 /* The loop adds rows, and a thread writes them. */
 struct recorder {
-    const char *path;
+    char *path;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -158,13 +157,13 @@ static struct unit_text seconds_text(int64_t time)
 
 static void add_row(const struct lease *lease, int64_t duration, const char *outcome)
 {
-    struct recorder *self = lease->manager->recorder;
+    struct recorder *self = lease->manager->outputs.recorder;
     const struct claim_record *record = &lease->record;
     int64_t utc = manager_utc(lease->manager, record->arrived_at);
     char row[LONGEST_ROW];
     /* A pool's name needs no quotes. The time is the usual text, with three more digits. */
     size_t length = (size_t)snprintf(row, sizeof row, "%.23s%03dZ,%s,%s,%s,%s,%s," FORMAT "\n",
-                                     clock_format_utc(utc).text, (int)(utc % MILLISECOND), record->pool,
+                                     clock_format_utc(utc).text, (int)(utc % MILLISECOND), lease->pool_name,
                                      seconds_text(record->wait).text, seconds_text(duration).text,
                                      seconds_text(record->granted ? record->lead_time : -1).text, outcome);
 
@@ -180,28 +179,24 @@ static void add_row(const struct lease *lease, int64_t duration, const char *out
     pthread_mutex_unlock(&self->lock);
 }
 
-int recorder_open(struct manager *manager, struct error *err)
+struct recorder *recorder_open(const char *path, struct error *err)
 {
-    const char *path = manager->config->record;
-    if (!path)
-        return 0;
     autofree char *folder = path_parent(path);
     autoclose int fd = make_folders(folder, 0755, err) < 0 ? -1 : open_recording(path, err);
     if (fd < 0)
-        return error_wrap(err, "record");
+        return NULL;
 
     autofree struct recorder *self = xmalloc(sizeof *self);
     *self = (struct recorder){
-        .path = path, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    if (thread_start(&self->thread, write_rows, self, err) < 0)
-        return error_wrap(err, "record");
-    manager->recorder = TAKE(self);
-    return 0;
+        .path = xstrdup(path), .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    if (thread_start(&self->thread, write_rows, self, err) == 0)
+        return TAKE(self);
+    free(self->path);
+    return NULL;
 }
 
-void recorder_close(struct manager *manager)
+void recorder_close(struct recorder *self)
 {
-    struct recorder *self = manager->recorder;
     if (!self)
         return;
     pthread_mutex_lock(&self->lock);
@@ -209,23 +204,19 @@ void recorder_close(struct manager *manager)
     pthread_cond_signal(&self->changed);
     pthread_mutex_unlock(&self->lock);
     pthread_join(self->thread, NULL);
-    free(TAKE(manager->recorder));
+    free(self->path);
+    free(self);
 }
 
-void record_arrival(struct lease *lease, const struct managed_pool *pool, int64_t now)
+struct claim_record record_granted(const struct lease *lease)
 {
-    if (lease->manager->recorder)
-        lease->record = (struct claim_record){.pool = pool->assembly.config->name, .arrived_at = now};
-}
-
-void record_grant(struct lease *lease)
-{
-    struct claim_record *record = &lease->record;
     const struct sandbox *sandbox = lease->claim.sandbox;
-    record->granted = true;
-    record->granted_at = lease->manager->engine.now;
-    record->wait = MAX(0, sandbox->ready_at - record->arrived_at);
-    record->lead_time = sandbox->ready_at - sandbox->created_at;
+    int64_t arrived_at = lease->record.arrived_at;
+    return (struct claim_record){.arrived_at = arrived_at,
+                                 .granted = true,
+                                 .granted_at = lease->manager->engine.now,
+                                 .wait = MAX(0, sandbox->ready_at - arrived_at),
+                                 .lead_time = sandbox->ready_at - sandbox->created_at};
 }
 
 void record_end(struct lease *lease, int outcome)
@@ -237,13 +228,11 @@ void record_end(struct lease *lease, int outcome)
         [OUTCOME_EXPIRED] = "expired",         [OUTCOME_LOST] = "lost",
         [OUTCOME_STOPPED] = "stopped",
     };
-    /* A claim that is refused for what it asks is no demand on the pool. */
     struct claim_record *record = &lease->record;
-    if (!record->pool || (!lease->claim.pool && outcome != OUTCOME_QUEUE_FULL))
+    if (!lease->manager->outputs.recorder)
         return;
     int64_t now = lease->manager->engine.now;
     if (!record->granted)
         record->wait = now - record->arrived_at;
-    add_row(lease, record->granted ? now - record->granted_at : 0, names[outcome]);
-    record->pool = NULL;
+    add_row(lease, record->granted ? MAX(0, now - record->granted_at) : 0, names[outcome]);
 }

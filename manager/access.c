@@ -1,0 +1,70 @@
+/* Who may do what, and how many claims each caller has. */
+#include "base/tree.h"
+#include "manager/internal.h"
+
+struct holder {
+    uint32_t count;
+    char owner[];
+};
+
+static struct holder *find_holder(const struct managed_pool *pool, const char *owner)
+{
+    char *found = tree_find(&pool->holders, owner, by_text);
+    return found ? CONTAINER_OF(found, struct holder, owner) : NULL;
+}
+
+void access_count(struct managed_pool *pool, const char *owner, int change)
+{
+    struct holder *holder = find_holder(pool, owner);
+    if (!holder) {
+        holder = xcalloc(1, sizeof *holder + strlen(owner) + 1);
+        memcpy(holder->owner, owner, strlen(owner) + 1);
+        tree_add(&pool->holders, holder->owner, by_text);
+    }
+    holder->count += (uint32_t)change;
+    if (holder->count)
+        return;
+    tree_remove(&pool->holders, holder->owner, by_text);
+    free(holder);
+}
+
+int access_check_claim(const struct managed_pool *pool, const struct caller *caller,
+                       const struct claim *claim, struct error *err)
+{
+    const struct access_entry *entry = access_find(&pool->config->access, &caller->credentials);
+    if (!entry && !caller->is_operator)
+        return error_set(err, EACCES, "pool \"%s\" does not admit %s; %s", pool->name, caller->name,
+                         pool->config->access.count
+                             ? "its `access` setting says whom it does"
+                             : "it is for the manager's own user, root and the group \"warmcell\"");
+    const struct holder *holder = entry && entry->max_leases ? find_holder(pool, caller->name) : NULL;
+    if (holder && holder->count - engine_count_displaced(&pool->pool, claim) >= entry->max_leases)
+        return error_set(err, EDQUOT, "pool \"%s\" limits %s to %u leases (max_leases); release one",
+                         pool->name, caller->name, entry->max_leases);
+    return 0;
+}
+
+bool access_is_known(const struct caller *caller)
+{
+    const struct config *config = caller->manager->config;
+    bool known = caller->is_operator || caller->credentials.is_default;
+    for (size_t i = 0; !known && i < config->pool_count; i++)
+        known = access_find(&config->pools[i].access, &caller->credentials);
+    return known;
+}
+
+bool access_check_known(struct rpc_call *call, const struct caller *caller)
+{
+    bool known = access_is_known(caller);
+    if (!known)
+        rpc_call_fail(call, RPC_PERMISSION_DENIED, "no pool of this manager admits %s", caller->name);
+    return known;
+}
+
+bool access_check_operator(struct rpc_call *call, const struct caller *caller)
+{
+    if (!caller->is_operator)
+        rpc_call_fail(call, RPC_PERMISSION_DENIED,
+                      "this takes an operator: root, the manager's own user, or a name in tls.operators");
+    return caller->is_operator;
+}
