@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -31,7 +32,8 @@ static void knocked(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
     struct door *door = poll->data;
-    int fd = accept4(door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    /* The accept4() of rpc/server.c would hide the failure. */
+    int fd = (int)syscall(SYS_accept4, door->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0) {
         door->failing = false;
         door->events->entered(door->context, fd);

@@ -2,6 +2,9 @@
 
 #include <grpc/grpc_posix.h>
 #include <grpc/support/string_util.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "rpc/internal.h"
 
@@ -28,6 +31,19 @@ struct rpc_server {
     bool stopped;
     unsigned references; /* the owner, the shutdown, and each acceptor */
 };
+
+/* It takes the place of the C library's in a program that has a server. libgrpc 1.51 gives up a listener for
+ * good after one failure, such as a moment without descriptors, so it is told that nobody is there. Those who
+ * wait are taken in with the next who comes. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+__attribute__((visibility("default"))) int accept4(int listener, __SOCKADDR_ARG peer, socklen_t *length,
+                                                   int flags)
+{
+    int fd = (int)syscall(SYS_accept4, listener, peer.__sockaddr__, length, flags);
+    if (fd < 0 && errno != EINTR && errno != EBADF && errno != EINVAL)
+        errno = errno == ECONNABORTED ? EINTR : EAGAIN;
+    return fd;
+}
 
 static void unreference(struct rpc_server *server)
 {
