@@ -39,8 +39,8 @@ int access_check_claim(const struct managed_pool *pool, const struct caller *cal
                              : "it is for the manager's own user, root and the group \"warmcell\"");
     const struct holder *holder = entry && entry->max_leases ? find_holder(pool, caller->name) : NULL;
     if (holder && holder->count - engine_count_displaced(&pool->pool, claim) >= entry->max_leases)
-        return error_set(err, EDQUOT, "pool \"%s\" limits %s to %u leases (max_leases); release one",
-                         pool->name, caller->name, entry->max_leases);
+        return error_set(err, EDQUOT, "pool \"%s\" limits %s to %u lease%s (max_leases); release one",
+                         pool->name, caller->name, entry->max_leases, entry->max_leases == 1 ? "" : "s");
     return 0;
 }
 

@@ -7,9 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from support import wire
-from support.harness import ORDINARY_UID, Sandbox, remains_of, wait_for
-
-PROCESS = 'allocator = { plugin = "process"; };'
+from support.harness import ORDINARY_UID, PROCESS, Sandbox, remains_of, wait_for
 
 
 @pytest.mark.also_on("kata")

@@ -7,9 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import wait_for
-
-PROCESS = 'allocator = { plugin = "process"; };'
+from support.harness import PROCESS, wait_for
 
 
 def test_pools_run_side_by_side_and_status_counts(serve):

@@ -7,9 +7,7 @@ import subprocess
 
 import pytest
 
-from support.harness import ORDINARY_UID, ROOT, wait_for
-
-PROCESS = 'allocator = { plugin = "process"; };'
+from support.harness import ORDINARY_UID, PROCESS, ROOT, wait_for
 
 
 def refusal(warmcell, plugin, kind="estimator"):

@@ -6,10 +6,8 @@ import time
 
 import pytest
 
-from support.harness import Manager, wait_for
+from support.harness import PROCESS, Manager, wait_for
 from support.simulation import simulate
-
-PROCESS = 'allocator = { plugin = "process"; };'
 
 
 class RecordingManager(Manager):

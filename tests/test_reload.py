@@ -8,10 +8,9 @@ import threading
 import pytest
 
 import warmcell as sdk
-from support.harness import remains_of, wait_for
+from support.harness import PROCESS, remains_of, wait_for
 from support.world import GOOD, OTHER, address_of, allowing, assert_reach, conversation
 
-PROCESS = 'allocator = { plugin = "process"; };'
 GVISOR = 'allocator = { plugin = "gvisor"; };'
 
 

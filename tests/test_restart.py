@@ -16,9 +16,7 @@ import pytest
 
 import warmcell as sdk
 from support import wire
-from support.harness import ROOT, cgroups_of, processes_naming, remains_of, wait_for
-
-PROCESS = 'allocator = { plugin = "process"; };'
+from support.harness import PROCESS, ROOT, cgroups_of, processes_naming, remains_of, wait_for
 
 
 def change_store(manager, statement, *values):

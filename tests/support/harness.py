@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import signal
+import socket
 import sqlite3
 import subprocess
 import time
@@ -14,6 +15,7 @@ from support.runtimes import Local
 
 ROOT = Path(__file__).resolve().parents[2]
 ORDINARY_UID = 54321
+PROCESS = 'allocator = { plugin = "process"; };'
 
 
 def wait_for(condition, what, timeout=60):
@@ -23,6 +25,12 @@ def wait_for(condition, what, timeout=60):
         assert waited < timeout, f"timed out waiting for {what}"
         time.sleep(min(0.02 + waited / 5, 0.1))  # many a condition starts a program, and would keep a core busy
     return result
+
+
+def free_port():
+    """On loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def as_user(uid):
