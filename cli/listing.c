@@ -27,7 +27,7 @@ size_t listing_log_failures(const warmcell_list *list)
     return count;
 }
 
-const char *listing_type_name(uint32_t type)
+static const char *type_name(uint32_t type)
 {
     static const char *const names[] = {"other", "file", "directory", "symlink"};
     return names[type < ARRAY_SIZE(names) ? type : 0];
@@ -48,7 +48,7 @@ static void print_bytes(const char *data, size_t length)
 static void print_entry(const struct listing *listing, const struct warmcell_entry *entry)
 {
     if (listing->is_long)
-        printf("%-9s %04o %12" PRIu64 " %s ", listing_type_name(entry->type), entry->mode, entry->size,
+        printf("%-9s %04o %12" PRIu64 " %s ", type_name(entry->type), entry->mode, entry->size,
                clock_format_utc(entry->mtime).text);
     const char *slash = listing->names_only ? strrchr(entry->path, '/') : NULL;
     const char *name = slash ? slash + 1 : entry->path;
@@ -72,7 +72,7 @@ static json_t *entry_json(const struct listing *listing, const struct warmcell_e
     if (listing->search.pattern)
         return json_pack("{so sI so sb}", "path", path, "line", (json_int_t)entry->line, "text", content,
                          "text_is_cut", entry->is_cut);
-    return json_pack("{so ss sI si so so}", "path", path, "type", listing_type_name(entry->type), "size",
+    return json_pack("{so ss sI si so so}", "path", path, "type", type_name(entry->type), "size",
                      (json_int_t)entry->size, "mode", (int)entry->mode, "mtime",
                      json_string(clock_format_utc(entry->mtime).text), "target", content);
 }

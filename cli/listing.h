@@ -30,7 +30,6 @@ int listing_run(const struct command *self, const char *id, struct listing *list
 
 /* Returns how many there were. */
 size_t listing_log_failures(const warmcell_list *list);
-const char *listing_type_name(uint32_t type);
 
 void list_free_at(warmcell_list **list);
 #define autolist __attribute__((cleanup(list_free_at)))

@@ -12,6 +12,7 @@ core_library = static_library(
     'config/group.c',
     'config/listen.c',
     'config/manager.c',
+    'config/pool.c',
     'config/sandbox.c',
     'config/source.c',
     'engine/claims.c',

@@ -207,7 +207,7 @@ static int scan(struct scanner *s)
     return 0;
 }
 
-char *source_prepare(const char *name, const char *text, size_t size, struct error *err)
+static char *prepare(const char *name, const char *text, size_t size, struct error *err)
 {
     struct scanner s = {.name = name, .line = 1, .err = err};
     if (check_encoding(&s, text, size) < 0)
@@ -228,7 +228,7 @@ char *source_read(const char *path, struct error *err)
     size_t size = 0;
     autofree char *text = fd < 0 ? NULL : read_to_end(fd, MAX_SIZE, &size);
     if (text)
-        return source_prepare(path, text, size, err);
+        return prepare(path, text, size, err);
     if (errno == EFBIG)
         error_fill(err, EFBIG, "%s: a config file is limited to 1 MiB", path);
     else

@@ -3,9 +3,6 @@
 
 #include "base/error.h"
 
-/* Reads a file and passes it through source_prepare(). NULL on failure. */
+/* Text that libconfig reads as the file's author meant, with the same line numbers; or NULL, with
+ * "PATH:LINE: why". */
 char *source_read(const char *path, struct error *err);
-
-/* Text that libconfig reads as its author meant, with the same line numbers; or NULL, with "NAME:LINE: why".
- */
-char *source_prepare(const char *name, const char *text, size_t size, struct error *err);

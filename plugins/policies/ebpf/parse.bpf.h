@@ -14,7 +14,6 @@
 #include "plugins/policies/ebpf/maps.h"
 
 enum {
-    TCP_FIN = 1,
     TCP_SYN = 2,
     TCP_RST = 4,
     TCP_ACK = 16,
