@@ -46,6 +46,7 @@ def test_completion_knows_ids_values_and_the_end_of_the_flags(warmcell):
         (handles / f"{name}.json").touch()
     assert complete(warmcell, "exec", "") == ["0123456789abcdef", "fedcba9876543210"]
     assert complete(warmcell, "exec", "--env", "A", "=", "1", "--no-commit", "f") == ["fedcba9876543210"]
+    assert complete(warmcell, "image", "") == ["add", "ls", "rm"]
     assert complete(warmcell, "run", "--ti") == ["--timeout"]
     for words in (["exec", "--cwd", ""], ["exec", "01", ""], ["run", "--", "ls", "-"], ["run", ""], ["none", "x"]):
         assert complete(warmcell, *words) == []
