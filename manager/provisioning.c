@@ -5,6 +5,10 @@
 #include "manager/internal.h"
 #include "manager/network.h"
 
+/* For the claim that caused a refill, and its first command. Making a network alone takes as long as a claim.
+ */
+#define HEAD_START (30 * MILLISECOND)
+
 static void guest_answered(void *context)
 {
     struct managed_sandbox *self = context;
@@ -89,9 +93,23 @@ static int capture_network(void *context, const void *result, struct error *err)
     return 0;
 }
 
-struct managed_sandbox *sandbox_start(struct generation *generation, struct canary *canary)
+static void attach(void *context)
 {
     static const struct operation_handler handler = {.capture = capture_network, .done = attached};
+    struct managed_sandbox *self = context;
+    struct instance *policy = self->generation->assembly.policy;
+    if (!policy) {
+        attached(self, NULL);
+        return;
+    }
+    const struct warmcell_attach_spec spec = {
+        .size = sizeof spec, .attachment = self->generation->assembly.attachment, .id = self->id};
+    warmcell_op op = operation_begin(&self->operation, policy, "attach", NEVER, &handler, self);
+    operation_called(self->operation, policy->plugin->calls.policy.attach(policy->self, op, &spec));
+}
+
+struct managed_sandbox *sandbox_start(struct generation *generation, struct canary *canary)
+{
     char id[SANDBOX_ID_LENGTH + 1];
     random_hex(id, SANDBOX_ID_LENGTH);
     struct managed_sandbox *self = sandbox_new(generation, id);
@@ -112,15 +130,11 @@ struct managed_sandbox *sandbox_start(struct generation *generation, struct cana
         return self;
     }
 
-    struct instance *policy = self->generation->assembly.policy;
-    if (!policy) {
-        attached(self, NULL);
-        return self;
-    }
-    const struct warmcell_attach_spec spec = {
-        .size = sizeof spec, .attachment = self->generation->assembly.attachment, .id = id};
-    warmcell_op op = operation_begin(&self->operation, policy, "attach", NEVER, &handler, self);
-    operation_called(self->operation, policy->plugin->calls.policy.attach(policy->self, op, &spec));
+    const struct pool *pool = &self->pool->pool;
+    if (!canary && !pool->waiting && pool->count[SANDBOX_BINDING])
+        self->retry = setup.host->timer(setup.host, HEAD_START, attach, self);
+    else
+        attach(self);
     return self;
 }
 

@@ -17,7 +17,6 @@
 #include "plugins/common/namespace.h"
 
 enum {
-    HEAD_START_MS = 30,
     LOG_TAIL = 500,
     ORDERLY_END_MS = 5000,
     FORCED_END_MS = 10000,
@@ -196,10 +195,6 @@ static int link_socket(const char *sockets, const char *name, const char *link_p
 
 int cell_start(struct cell *cell, struct error *err)
 {
-    /* Even an idle cgroup does not make the first steps free, so the claim that caused them goes first. */
-    if (!cell->awaited && wait_readable(cell->cancel, HEAD_START_MS))
-        return error_set(err, ECANCELED, "the start was cancelled");
-
     autofree char *sockets = path_join(cell->folder, "sockets");
     autoclose int pipe = launch_runtime(cell, sockets, err);
     if (pipe < 0 || await_guest(cell, pipe, err) < 0)
