@@ -2,8 +2,23 @@
 #include <libnetfilter_conntrack/libnetfilter_conntrack.h>
 #include <net/ethernet.h>
 #include <netpacket/packet.h>
+#include <stdatomic.h>
 
+#include "base/clock.h"
 #include "plugins/common/veth/internal.h"
+
+/* A sweep goes through every bucket of the kernel's table, and holds a core for 10 ms even when all are
+ * empty. So sandboxes that end together share one. */
+#define REST_BETWEEN_SWEEPS (100 * MILLISECOND)
+
+/* A call of conntrack_forget(), on its caller's stack. */
+struct wish {
+    bool (*is_stale)(const void *context, const struct address *address);
+    const void *context;
+    struct wish *next;
+    bool served;
+    int failure;
+};
 
 /* The sockets stay open, since closing one of netfilter's can hold up every change to nftables. */
 struct conntrack {
@@ -11,14 +26,17 @@ struct conntrack {
     struct nfct_handle *reader;
     struct nfct_handle *writer;
     int packets;
+
+    _Atomic(struct wish *) wishes;
+    pthread_mutex_t turn; /* for the one who sweeps for all of them */
+    int64_t rested;
 };
 
 struct sweep {
     struct conntrack *conntrack;
-    const struct cut *cuts; /* or else `is_stale` */
+    const struct cut *cuts; /* or else `wishes` */
     size_t count;
-    const void *context;
-    bool (*is_stale)(const void *context, const struct address *address);
+    const struct wish *wishes;
     int failure;
 };
 
@@ -27,6 +45,7 @@ struct conntrack *conntrack_open(struct error *err)
     struct conntrack *conntrack = xmalloc(sizeof *conntrack);
     *conntrack =
         (struct conntrack){.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .turn = PTHREAD_MUTEX_INITIALIZER,
                            .reader = nfct_open(CONNTRACK, 0),
                            .writer = nfct_open(CONNTRACK, 0),
                            .packets = socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
@@ -86,8 +105,11 @@ static const struct link *link_that_loses(const struct sweep *sweep, const struc
 
 static bool has_stale_end(const struct sweep *sweep, const struct connection *connection)
 {
-    return sweep->is_stale && (sweep->is_stale(sweep->context, &connection->source) ||
-                               sweep->is_stale(sweep->context, &connection->answerer));
+    for (const struct wish *wish = sweep->wishes; wish; wish = wish->next)
+        if (wish->is_stale(wish->context, &connection->source) ||
+            wish->is_stale(wish->context, &connection->answerer))
+            return true;
+    return false;
 }
 
 static int visit(enum nf_conntrack_msg_type type, struct nf_conntrack *entry, void *context)
@@ -111,7 +133,8 @@ static int visit(enum nf_conntrack_msg_type type, struct nf_conntrack *entry, vo
     return NFCT_CB_CONTINUE;
 }
 
-static int run(struct sweep *sweep, struct error *err)
+/* Returns an errno. */
+static int run(struct sweep *sweep)
 {
     struct conntrack *conntrack = sweep->conntrack;
     pthread_mutex_lock(&conntrack->lock);
@@ -120,18 +143,43 @@ static int run(struct sweep *sweep, struct error *err)
         sweep->failure = errno;
     nfct_callback_unregister(conntrack->reader);
     pthread_mutex_unlock(&conntrack->lock);
-    errno = sweep->failure;
+    return sweep->failure;
+}
+
+static int report(int failure, struct error *err)
+{
+    errno = failure;
     return errno ? error_errno(err, "cannot end connections (the module nf_conntrack_netlink)") : 0;
 }
 
 int conntrack_cut(struct conntrack *conntrack, const struct cut *cuts, size_t count, struct error *err)
 {
-    return count ? run(&(struct sweep){.conntrack = conntrack, .cuts = cuts, .count = count}, err) : 0;
+    return count ? report(run(&(struct sweep){.conntrack = conntrack, .cuts = cuts, .count = count}), err)
+                 : 0;
+}
+
+static void serve_wishes(struct conntrack *conntrack)
+{
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, TIMESPEC(conntrack->rested), NULL);
+    struct wish *wishes = atomic_exchange(&conntrack->wishes, NULL);
+    int failure = run(&(struct sweep){.conntrack = conntrack, .wishes = wishes});
+    for (struct wish *wish = wishes; wish; wish = wish->next) {
+        wish->served = true;
+        wish->failure = failure;
+    }
+    conntrack->rested = clock_now() + REST_BETWEEN_SWEEPS;
 }
 
 int conntrack_forget(struct conntrack *conntrack,
                      bool (*is_stale)(const void *context, const struct address *), const void *context,
                      struct error *err)
 {
-    return run(&(struct sweep){.conntrack = conntrack, .context = context, .is_stale = is_stale}, err);
+    struct wish wish = {.is_stale = is_stale, .context = context};
+    while (!atomic_compare_exchange_weak(&conntrack->wishes, &wish.next, &wish))
+        continue;
+    pthread_mutex_lock(&conntrack->turn);
+    if (!wish.served)
+        serve_wishes(conntrack);
+    pthread_mutex_unlock(&conntrack->turn);
+    return report(wish.failure, err);
 }
