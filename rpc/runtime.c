@@ -10,8 +10,15 @@ static void discard_log(gpr_log_func_args *entry)
     (void)entry;
 }
 
+/* absl::SetMutexDeadlockDetectionMode(). Debian 12 builds Abseil with its debugging of lock order on, which
+ * walks a graph at each lock in libgrpc. Mode 0 is what Abseil's release builds have. */
+__attribute__((weak)) void set_lock_debugging(int mode) __asm__(
+    "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+
 static void start(void)
 {
+    if (set_lock_debugging)
+        set_lock_debugging(0);
     /* Anyone who can connect could otherwise fill a log with failed handshakes. Callers get the errors. */
     if (!getenv("GRPC_VERBOSITY"))
         gpr_set_log_function(discard_log);
