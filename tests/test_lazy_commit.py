@@ -229,3 +229,9 @@ def test_limits_of_a_sandbox_can_be_set(serve, runtime):
             sb.run("true")
         first.close_stdin()
         assert first.wait().exit_code == sb.run("true").exit_code == 0
+
+
+def test_shell_that_was_started_ahead_takes_and_gives_back_signals(sb):
+    script = "trap -p; trap 'echo caught' USR1; kill -USR1 $$; trap - USR1; kill -USR1 $$; echo alive"
+    result = sb.run(script)
+    assert (result.stdout, result.exit_code) == ("caught\n", 138)

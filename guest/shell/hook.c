@@ -141,7 +141,7 @@ static void keep_only_stdio(const int *stdio, int memory)
     for (int i = 0; i < 3; i++)
         if (dup2(stdio[i], i) < 0)
             _exit(125);
-    if (syscall(SYS_close_range, SERVER, ~0U, 0) == 0)
+    if (syscall(SYS_close_range, SERVER, INT_MAX, 0) == 0) /* gVisor refuses ~0U */
         return;
     for (int i = 0; i < 3; i++) /* before Linux 5.9 */
         close(stdio[i]);
@@ -158,8 +158,8 @@ static int wait_then_run(int argc, char **argv, char **env)
         _exit(125);
     close(LIBRARY);
     int memory = receive_memory();
-    answers_prepare();
     rehearse();
+    answers_prepare();
     *(char *volatile *)usual_strings = NULL; /* for its page fault */
     bool is_first = argv[argc - 1][0];       /* the server waits to hear whether this works */
     if ((is_first && write(SERVER, "", 1) != 1) ||

@@ -8,7 +8,6 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -41,22 +40,29 @@ static void touch_heap(void)
 static void make_calls(void)
 {
     union {
-        struct sysinfo system;
         struct utsname names;
         struct sigaction action;
         struct rlimit limit;
         sigset_t signals;
     } out;
-    volatile long ignored = getpgrp();
-    ignored = sysinfo(&out.system) + uname(&out.names) + getrlimit(RLIMIT_NPROC, &out.limit);
+    volatile long ignored = 0;
+    ignored = getpgrp() + uname(&out.names) + getrlimit(RLIMIT_NPROC, &out.limit);
     ignored = sigaction(SIGINT, NULL, &out.action) + sigprocmask(SIG_BLOCK, NULL, &out.signals);
     ignored = ioctl(-1, TIOCGPGRP, NULL) + getpeername(-1, (struct sockaddr *)&out, &(socklen_t){0});
     ignored = write(-1, "", 0) + pread(-1, &out, 0, 0) + dup2(-1, -1) + chdir("") + access("", F_OK);
     (void)ignored;
 }
 
+static int alike(const void *left, const void *right)
+{
+    (void)left, (void)right;
+    return 0;
+}
+
 void rehearse(void)
 {
+    /* glibc's first large sort asks for the size of memory. */
+    qsort((char[2][PAGE]){""}, 2, PAGE, alike);
     /* libc keeps what this reads, which spares bash several files. */
     if (setlocale(LC_CTYPE, "C.UTF-8"))
         setlocale(LC_CTYPE, "C");
