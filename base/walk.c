@@ -17,7 +17,8 @@ struct walk {
 /* Each item is a type, then a name. A folder is there twice: as "name" for itself, and as "name/" for what is
  * in it, since "name.txt" sorts between the two. */
 enum {
-    PASSED_OVER = 0x7f
+    PASSED_OVER = 0x7f,
+    ENTRIES_SIZE = 32 << 10,
 };
 
 static int by_name(const void *left, const void *right)
@@ -25,23 +26,28 @@ static int by_name(const void *left, const void *right)
     return strcmp(*(char *const *)left + 1, *(char *const *)right + 1);
 }
 
-static int read_items(DIR *folder, struct strv *items)
+static void add_item(int folder, const struct dirent64 *entry, struct strv *items)
 {
-    const struct dirent *entry = NULL;
-    while (errno = 0, entry = readdir(folder)) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
-            continue;
-        struct stat info;
-        int type = entry->d_type;
-        if (type == DT_UNKNOWN)
-            type = fstatat(dirfd(folder), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0
-                       ? DT_REG
-                       : IFTODT(info.st_mode);
-        strv_addf(items, "%c%s", type, entry->d_name);
-        if (type == DT_DIR)
-            strv_addf(items, "%c%s/", type, entry->d_name);
-    }
-    if (errno)
+    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+        return;
+    struct stat info;
+    int type = entry->d_type;
+    if (type == DT_UNKNOWN)
+        type = fstatat(folder, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0 ? DT_REG : IFTODT(info.st_mode);
+    strv_addf(items, "%c%s", type, entry->d_name);
+    if (type == DT_DIR)
+        strv_addf(items, "%c%s/", type, entry->d_name);
+}
+
+/* Not readdir(): opening its stream takes three more system calls. */
+static int read_items(int folder, struct strv *items)
+{
+    autofree char *entries = xmalloc(ENTRIES_SIZE);
+    ssize_t length = 0;
+    while ((length = getdents64(folder, entries, ENTRIES_SIZE)) > 0)
+        for (ssize_t at = 0; at < length; at += ((struct dirent64 *)(entries + at))->d_reclen)
+            add_item(folder, (struct dirent64 *)(entries + at), items);
+    if (length < 0 && errno != ENOENT) /* one that was removed meanwhile is empty */
         return -1;
     if (items->count)
         qsort(items->items, items->count, sizeof *items->items, by_name);
@@ -62,13 +68,9 @@ static int walk_folder(struct walk *walk, int dir, const char *name, size_t leng
         errno = ENAMETOOLONG;
         return -1;
     }
-    autoclose int fd = open_real_folder(dir, name);
-    autodir DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder)
-        return -1;
-    take_fd(&fd);
+    autoclose int folder = open_real_folder(dir, name);
     autostrv struct strv items = {0};
-    if (read_items(folder, &items) < 0)
+    if (folder < 0 || read_items(folder, &items) < 0)
         return -1;
 
     for (size_t i = 0; i < items.count && !walk->stopped; i++) {
@@ -76,7 +78,7 @@ static int walk_folder(struct walk *walk, int dir, const char *name, size_t leng
         if (item[0] == PASSED_OVER)
             continue;
         char *end = stpcpy(walk->path + length, item + 1);
-        struct walk_entry entry = {dirfd(folder), walk->path + length, walk->path, DTTOIF(item[0]), 0};
+        struct walk_entry entry = {folder, walk->path + length, walk->path, DTTOIF(item[0]), 0};
         if (end[-1] == '/') {
             autofree char *child = xstrndup(item + 1, strlen(item) - 2);
             if (walk_folder(walk, entry.dir, child, (size_t)(end - walk->path)) == 0)
