@@ -4,13 +4,19 @@ namespaces of its own."""
 
 import argparse
 import json
-import math
+import os
+import signal
 import statistics
+import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from network_host import SINK, Pool, enter_own_namespaces, other_host, served, wait_for
+from network_host import BUILD, SINK, enter_own_namespaces, other_host, run, wait_for
+from suite.figures import percentile
+from suite.pool import Pool, served_with
+from warmcell import Sandbox
 
 CLAIM_PERIOD = 0.2
 MANY = 100
@@ -25,6 +31,49 @@ print(sent / elapsed)
 """
 
 
+def served(policy: str, allocator: str, warm: int) -> AbstractContextManager[Pool]:
+    settings = f"""sandbox = {{ cpus = {os.cpu_count()}; }}; allocator = {{ plugin = "{allocator}"; }};
+        policy = {{ plugin = "{policy}"; resolver = "{SINK[0]}"; }};
+        egress = {{ permit = [ "*.test", "0.0.0.0/0:1-65535" ]; }};"""
+    return served_with(settings, warm)
+
+
+@contextmanager
+def timer(pool: Pool) -> Iterator[Callable[[str], float]]:
+    """Milliseconds for a request; see network_measure.c."""
+    argv = [str(BUILD / "bench/network_measure"), pool.address]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def time_of(request: str) -> float:
+            assert process.stdin and process.stdout
+            print(request, file=process.stdin, flush=True)
+            return int(process.stdout.readline()) / 1000
+
+        yield time_of
+
+
+@contextmanager
+def unfiltered(pool: Pool) -> Iterator[None]:
+    """Leaves the same links and NAT with no rule and no program. The manager is stopped, or it would object."""
+
+    def repairs() -> int:
+        return (pool.folder / "log").read_text().count("its rules are back")
+
+    before = repairs()
+    pool.process.send_signal(signal.SIGSTOP)
+    try:
+        nat = "add table ip bare; add chain ip bare out { type nat hook postrouting priority 100; }"
+        run("nft", f"flush ruleset; {nat}; add rule ip bare out oifname wan masquerade")
+        for qdisc in json.loads(run("tc", "-json", "qdisc")):
+            if qdisc["kind"] == "clsact":
+                run("tc", "qdisc", "del", "dev", qdisc["dev"], "clsact")
+        yield
+        run("nft", "flush ruleset")
+    finally:
+        pool.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: repairs() > before)
+
+
 def twenty_rules(salt: int) -> str:
     """Of every kind. A name costs the kernel nothing until it is looked up, so half are not names."""
     names = [f"host{i}.n{salt}.test" for i in range(5)] + [f"*.zone{i}.n{salt}.test" for i in range(5)]
@@ -33,15 +82,14 @@ def twenty_rules(salt: int) -> str:
 
 
 def summary(samples: list[float]) -> dict[str, float]:
-    p99 = sorted(samples)[math.ceil(0.99 * len(samples)) - 1]
-    return {"p50": statistics.median(samples), "p99": p99, "count": len(samples)}
+    return {"p50": statistics.median(samples), "p99": percentile(samples, 0.99), "count": len(samples)}
 
 
 def measure_claims(policy: str, count: int) -> dict[str, object]:
     samples: dict[str, list[float]] = {"none": [], "twenty": []}
-    with served(policy, "gvisor", 10) as pool, pool.timer() as time_of:
+    with served(policy, "gvisor", 10) as pool, timer(pool) as time_of:
         time_of("claim")
-        wait_for(pool.is_settled)
+        pool.settle()
         started = time.monotonic()
         for number in range(2 * count):
             time.sleep(max(0, started + (number + 1) * CLAIM_PERIOD - time.monotonic()))
@@ -51,7 +99,7 @@ def measure_claims(policy: str, count: int) -> dict[str, object]:
     none, twenty = summary(samples["none"]), summary(samples["twenty"])
     print(f"  a claim with no rule:   P50 {none['p50']:.2f} ms, P99 {none['p99']:.2f} ms", file=sys.stderr)
     print(f"  a claim with 20 rules:  P50 {twenty['p50']:.2f} ms, P99 {twenty['p99']:.2f} ms", file=sys.stderr)
-    misses = status["claims"] - status["hits"]
+    misses = status.claims - status.hits
     return {"none_ms": none, "twenty_ms": twenty, "extra_ms": twenty["p50"] - none["p50"], "misses": misses}
 
 
@@ -66,14 +114,14 @@ def measure_scale(policy: str, count: int) -> dict[str, object]:
     """With `process`, because the policy does the same for it, and 100 idle gVisor sandboxes use whole cores."""
     one: dict[str, list[float]] = {"grant": [], "withdraw": []}
     many: dict[str, list[float]] = {"grant": [], "withdraw": []}
-    with served(policy, "process", 0) as pool, pool.timer() as time_of:
+    with served(policy, "process", 0) as pool, timer(pool) as time_of:
         time_of("hold")
         sample_changes(time_of, count // 2, one)
-        with pool.timer() as crowd:
+        with timer(pool) as crowd:
             for number in range(1, MANY):
                 crowd(f"hold {twenty_rules(number)}")
             sample_changes(time_of, count, many)
-        wait_for(pool.is_settled)
+        pool.settle()
         sample_changes(time_of, count // 2, one)
     result: dict[str, object] = {}
     for kind in one:
@@ -86,14 +134,16 @@ def measure_scale(policy: str, count: int) -> dict[str, object]:
 
 def send_both_ways(pool: Pool) -> tuple[float, float]:
     """MiB/s from one sandbox, with the filter and then without. The first try only warms it up."""
-    sandbox = pool.cli("claim", "--allow", f"{SINK[0]}:{SINK[1]}").strip()
-    send = ["exec", sandbox, "--", "python3", "-Sc"]
-    pool.cli(*send, SENDER.replace("0.5", "0.1"))
-    filtered = float(pool.cli(*send, SENDER))
-    with pool.unfiltered():
-        bare = float(pool.cli(*send, SENDER))
-    pool.cli("release", sandbox)
-    wait_for(pool.is_settled)
+    with Sandbox.create(manager=pool.address, allow=[f"{SINK[0]}:{SINK[1]}"]) as sandbox:
+
+        def send(program: str) -> float:
+            return float(sandbox.run(["python3", "-Sc", program]).stdout)
+
+        send(SENDER.replace("0.5", "0.1"))
+        filtered = send(SENDER)
+        with unfiltered(pool):
+            bare = send(SENDER)
+    pool.settle()
     return filtered, bare
 
 

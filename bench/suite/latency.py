@@ -1,9 +1,13 @@
 """The rows that time one claim or one command."""
 
+import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from . import peers
+from .pool import floor
+from .sampler import Sampler
 from .stage import Stage
 
 # Before each sample: an agent's commands do not come back to back, and caches and cores cool down.
@@ -14,11 +18,12 @@ Takers = dict[str, Callable[[], list[float]]]
 
 
 def _in_turn(stage: Stage, takers: Takers, count: int, pause: float) -> None:
+    """In a new order each time, so that none always follows the same one and inherits its garbage."""
     stage.pool.settle()
     for _ in range(count):
-        for name, take in takers.items():
+        for name in random.sample(list(takers), len(takers)):
             time.sleep(pause)
-            stage.samples[name] += take()
+            stage.samples[name] += takers[name]()
 
 
 def timed(action: Callable[[], object]) -> list[float]:
@@ -49,31 +54,41 @@ def busy_claims(stage: Stage) -> None:
     _claims(stage, "_busy", 2 * stage.size.claims, 0.2)
 
 
-def _command_takers(stage: Stage, kind: str, argv: list[str], command: str | list[str]) -> Takers:
-    client, runsc, sandbox = stage.client, stage.warm_runsc, stage.sandbox
+@contextmanager
+def _commands(stage: Stage, kind: str, argv: list[str], command: str | list[str]) -> Iterator[tuple[Sampler, Takers]]:
+    """A new sandbox and a new container for each round, since gVisor's speed differs from one to the next."""
+    with (
+        stage.runsc.warm_container(),
+        stage.pool.sandbox() as sandbox,
+        stage.pool.sampler(sandbox) as client,
+        floor(sandbox, *argv) as inside,
+    ):
 
-    def in_python() -> None:
-        if sandbox.run(command).stdout != "hi\n":
-            raise RuntimeError(f"{command} failed")
+        def in_python() -> None:
+            if sandbox.run(command).stdout != "hi\n":
+                raise RuntimeError(f"{command} failed")
 
-    return {
-        kind: lambda: client.ask(kind),
-        f"{kind}_floor": stage.floors[kind],
-        f"{kind}_python": lambda: timed(in_python),
-        f"{kind}_runsc_exec": lambda: [runsc.exec(argv)],
-    }
+        takers: Takers = {
+            kind: lambda: client.ask(kind),
+            f"{kind}_floor": inside,
+            f"{kind}_python": lambda: timed(in_python),
+            f"{kind}_runsc_exec": lambda: [stage.runsc.exec(argv)],
+        }
+        for take in takers.values():  # so that none is charged for loading its program
+            take()
+        yield client, takers
 
 
 def argv(stage: Stage) -> None:
-    takers = _command_takers(stage, "argv", peers.ECHO, peers.ECHO)
-    takers["empty_call"] = lambda: stage.client.ask("empty_call")
-    _in_turn(stage, takers, stage.size.commands, PAUSE)
+    with _commands(stage, "argv", peers.ECHO, peers.ECHO) as (client, takers):
+        takers["empty_call"] = lambda: client.ask("empty_call")
+        _in_turn(stage, takers, stage.size.commands, PAUSE)
 
 
 def script(stage: Stage) -> None:
-    takers = _command_takers(stage, "script", peers.SCRIPT, "echo hi")
-    if stage.ssh:
-        over_ssh = [*stage.ssh, "echo hi"]
-        takers["script_ssh"] = lambda: [peers.time_echo(over_ssh)[1]]
-    _in_turn(stage, takers, stage.size.commands, SCRIPT_PERIOD)
-    stage.samples["script_paced"] += stage.client.ask("script", stage.size.commands, SCRIPT_PERIOD)
+    with _commands(stage, "script", peers.SCRIPT, "echo hi") as (client, takers):
+        if stage.ssh:
+            over_ssh = [*stage.ssh, "echo hi"]
+            takers["script_ssh"] = lambda: [peers.time_echo(over_ssh)[1]]
+        _in_turn(stage, takers, stage.size.commands, SCRIPT_PERIOD)
+        stage.samples["script_paced"] += client.ask("script", stage.size.commands, SCRIPT_PERIOD)

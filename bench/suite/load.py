@@ -16,15 +16,15 @@ FEW_LEASES = 10
 
 def churn(stage: Stage) -> None:
     """The whole pool is claimed and released at once. Commands go on until it is full again."""
-    client, claimer, pool = stage.client, stage.claimer, stage.pool
-    pool.settle()
-    claimer.begin("claim", stage.size.churned)
-    times = client.ask("argv", 10, COMMAND_PERIOD)
-    claimer.answer()
-    while not pool.is_settled():
-        times += client.ask("argv", 10, COMMAND_PERIOD)
-    stage.samples["argv_churn"] += times
-    stage.samples["argv_quiet"] += client.ask("argv", len(times), COMMAND_PERIOD)
+    claimer, pool = stage.claimer, stage.pool
+    with pool.sandbox() as sandbox, pool.sampler(sandbox) as client:
+        claimer.begin("claim", stage.size.churned)
+        times = client.ask("argv", 10, COMMAND_PERIOD)
+        claimer.answer()
+        while not pool.is_settled():
+            times += client.ask("argv", 10, COMMAND_PERIOD)
+        stage.samples["argv_churn"] += times
+        stage.samples["argv_quiet"] += client.ask("argv", len(times), COMMAND_PERIOD)
 
 
 def starts(stage: Stage) -> None:
@@ -39,7 +39,7 @@ def starts(stage: Stage) -> None:
             claimer.begin("claim", each)
         for claimer in claimers:
             claimer.answer()
-        stage.pool.settle()
+        stage.pool.settle(0.1)  # asking takes CPU too
         stage.samples["starts"].append(workers * each / (time.perf_counter() - begun))
 
     runsc = stage.runsc

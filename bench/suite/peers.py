@@ -45,7 +45,8 @@ class Runsc:
         self._folder = folder
         self._runsc = ["runsc", f"--root={folder}/runsc", f"--platform={platform}", "--network=none"]
         self._runsc += ["--ignore-cgroups", "--overlay2=none", "--file-access-mounts=exclusive"]
-        self._bundles = {"script": self._bundle("script", SCRIPT), "echo": self._bundle("echo", ECHO)}
+        programs = {"script": SCRIPT, "echo": ECHO, "warm": ["/bin/cat"]}
+        self._bundles = {name: self._bundle(name, argv) for name, argv in programs.items()}
 
     def _bundle(self, name: str, argv: list[str]) -> str:
         bundle = self._folder / name
@@ -71,7 +72,7 @@ class Runsc:
 
     @contextmanager
     def warm_container(self) -> Iterator[None]:
-        argv = [*self._runsc, "run", "--bundle", self._bundle("warm", ["/bin/cat"]), "warm"]
+        argv = [*self._runsc, "run", "--bundle", self._bundles["warm"], "warm"]
         with subprocess.Popen(argv, stdin=PIPE, stdout=PIPE, stderr=STDOUT, bufsize=0) as process:
             assert process.stdin and process.stdout
             process.stdin.write(b"x")

@@ -4,12 +4,12 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from network_host import BUILD, SINK
-from warmcell import NoManagerError, Sandbox, _manager
+from warmcell import NoManagerError, NotFoundError, Sandbox, _manager
 
 from .sampler import Sampler, milliseconds, sampling
 
@@ -38,13 +38,13 @@ class Pool:
             raise RuntimeError(f"the pool failed: {status.last_error}")
         return bool(status.ready == self.warm and not status.destroying)
 
-    def settle(self) -> None:
+    def settle(self, period: float = 0.05) -> None:
         """Until it is full, and nothing is being destroyed."""
         deadline = time.monotonic() + PATIENCE
         while not self.is_settled():
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the pool did not fill: {self.status()}")
-            time.sleep(0.05)
+            time.sleep(period)
 
     def handle_of(self, sandbox: Sandbox) -> Path:
         return self.folder / "handles" / f"{sandbox.id}.json"
@@ -96,14 +96,17 @@ def served_with(settings: str, warm: int) -> Iterator[Pool]:
             pools = ( {{ name = "default"; min = {warm}; max = {warm}; {settings} }} );
         """)
         argv = [str(BUILD / "warmcell"), "serve", "--config", str(folder / "conf")]
-        with (folder / "log").open("w") as log, subprocess.Popen(argv, stderr=log) as process:
+        # In a group of its own, so that Ctrl-C does not stop it before its leases are released.
+        with (folder / "log").open("w") as log, subprocess.Popen(argv, stderr=log, process_group=0) as process:
             pool = Pool(folder, warm, process)
             try:
                 pool.settle()
                 yield pool
             finally:
-                release_all(pool)
-                process.terminate()
+                try:
+                    release_all(pool)
+                finally:
+                    process.terminate()
 
 
 def release_all(pool: Pool) -> None:
@@ -111,4 +114,5 @@ def release_all(pool: Pool) -> None:
     if pool.process.poll() is None:
         manager = _manager.Manager(pool.address, None)
         for lease in manager.call("List").leases:
-            manager.call("Release", id=lease.id)
+            with suppress(NotFoundError):
+                manager.call("Release", id=lease.id)

@@ -1,17 +1,16 @@
-"""What the rows of one run share. Each thing is set up when a row first needs it, and lasts to the end."""
+"""What the rows of one run share. Each thing is set up when a row first needs it, and lasts to the end.
+
+No running sandbox is among them: an idle one uses CPU, which would disturb the other rows."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from warmcell import Sandbox
-
 from . import peers
-from .pool import Pool, floor, served
+from .pool import Pool, served
 from .sampler import Sampler
 
 Peer = TypeVar("Peer")
@@ -60,27 +59,8 @@ class Stage:
         return self.stack.enter_context(self.pool.sampler())
 
     @cached_property
-    def sandbox(self) -> Sandbox:
-        """The one for commands and their floors."""
-        return self.stack.enter_context(self.pool.sandbox())
-
-    @cached_property
-    def client(self) -> Sampler:
-        return self.stack.enter_context(self.pool.sampler(self.sandbox))
-
-    @cached_property
-    def floors(self) -> dict[str, Callable[[], list[float]]]:
-        commands = {"argv": peers.ECHO, "script": peers.SCRIPT}
-        return {name: self.stack.enter_context(floor(self.sandbox, *argv)) for name, argv in commands.items()}
-
-    @cached_property
     def runsc(self) -> peers.Runsc:
         return peers.Runsc(self.folder, self.platform)
-
-    @cached_property
-    def warm_runsc(self) -> peers.Runsc:
-        self.stack.enter_context(self.runsc.warm_container())
-        return self.runsc
 
     @cached_property
     def ssh(self) -> list[str] | None:
