@@ -83,10 +83,11 @@ class Cluster:
 
 class Pods(Runtime):
     plugin = "kubernetes"
-    config = pool(None, HOST_TOOLS)
 
-    def __init__(self, cluster):
+    def __init__(self, cluster, runtime_class="", isolation="shared-kernel"):
         self.cluster = cluster
+        self.isolation = isolation
+        self.config = pool(None, HOST_TOOLS, f'runtime_class = "{runtime_class}";')
 
     def enter(self, warmcell):
         def with_one_sandbox_group(text):
@@ -110,4 +111,6 @@ class Pods(Runtime):
 
 # Pods join in only under `tools/cluster exec`, or each worker would start a cluster. test_kubernetes.py has a few.
 INSIDE = os.environ.get("WARMCELL_CLUSTER_ENTERED")
-POD_RUNTIMES = {"kubernetes": Pods(Cluster(INSIDE))} if INSIDE else {}
+POD_RUNTIMES = {}
+if INSIDE:
+    POD_RUNTIMES = {"pods-runc": Pods(Cluster(INSIDE)), "pods-gvisor": Pods(Cluster(INSIDE), "gvisor", "user-kernel")}

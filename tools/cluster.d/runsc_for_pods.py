@@ -18,9 +18,10 @@ def make_standalone(bundle: str) -> bool:
     """False for the container that only holds the pod's namespaces."""
     path = Path(bundle, "config.json")
     spec = json.loads(path.read_text())
-    if spec.pop("annotations")["io.kubernetes.cri.container-type"] != "container":
+    annotations = spec.pop("annotations")
+    if annotations["io.kubernetes.cri.container-type"] != "container":
         return False
-    path.write_text(json.dumps(spec))
+    path.write_text(json.dumps(spec | {"hostname": annotations["io.kubernetes.cri.sandbox-name"]}))
     return True
 
 
