@@ -15,7 +15,7 @@ import pytest
 from support import images
 from support.containerd import KATA_RUNTIMES, RUNC, Containerd
 from support.harness import ORDINARY_UID, ROOT, as_user, processes_naming, remains_of, wait_for, with_own_mounts
-from support.world import GOOD, HOST, OTHER, address_of, allowing, assert_reach, conversation
+from support.world import GOOD, HOST, OTHER, address_of, allowing, assert_reach, conversation, reach
 
 NONE_WARM = "min = 0; max = 0;"
 POLICY = 'policy = { plugin = "nftables"; };'
@@ -191,6 +191,23 @@ def test_host_reaches_the_guest_and_the_sandbox_only_what_it_may(world, containe
         world.enter(warmcell)
         sandbox.release()
         other.release()
+    assert world.remains() == containerd_in.containers() == []
+
+
+@pytest.mark.parametrize("name", KATA_RUNTIMES)
+def test_lease_and_its_rules_outlast_a_killed_manager(world, containerd_in, warmcell, name):
+    pool = KATA_RUNTIMES[name].config + NONE_WARM + 'egress = { permit = [ "*.test:7000" ]; };'
+    with world.manager(warmcell, pool) as manager:
+        kept, dead = manager.claim(*allowing("api.a.test:7000")), manager.claim()
+        manager.kill()
+        containerd_in.ctr(f"tasks kill --signal KILL warmcell-{dead.id}")
+        manager.start()
+        assert "it died" in ending_of(dead)
+        wait_for(lambda: containerd_in.containers() == [f"warmcell-{kept.id}"], "the dead one to be removed")
+        wait_for(lambda: reach(kept, "api.a.test:7000") == {"api.a.test:7000": "open"}, "look-ups to be back")
+        assert_reach(kept, {f"{OTHER}:7000": "refused"})
+        warmcell("allow", kept.id, "b.test:7000")
+        assert_reach(kept, {"b.test:7000": "open", f"{GOOD}:7000": "refused"})
     assert world.remains() == containerd_in.containers() == []
 
 

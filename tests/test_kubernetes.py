@@ -2,6 +2,7 @@
 
 import contextlib
 import ipaddress
+import json
 import os
 import signal
 import subprocess
@@ -19,8 +20,8 @@ import test_isolation
 import test_lazy_commit
 import test_leases
 from conftest import BUILDS, own_folder
-from support.cluster import HOST_TOOLS, SANDBOX_IMAGE, UNCHECKED, Cluster, Pods, pool
-from support.harness import ROOT, Manager, wait_for
+from support.cluster import HOST_TOOLS, OWN_IMAGE, SANDBOX_IMAGE, UNCHECKED, Cluster, Pods, pool
+from support.harness import ROOT, Manager, Sandbox, wait_for
 from support.relay import relay_channels
 from support.world import allowing, reach
 
@@ -118,7 +119,7 @@ def sandbox(manager):
     claimed = manager.claim()
     yield claimed
     manager.warmcell("renew", claimed.id, "--ttl", "100ms")  # a release would wait until the pod is gone
-    wait_for(lambda: claimed.id not in test_leases.leases(manager), "the lease to end")
+    wait_for(lambda: claimed.id not in manager.leases(), "the lease to end")
 
 
 def is_full(manager):
@@ -248,7 +249,7 @@ def test_idle_pool_makes_no_request_and_claims_outlast_the_api_server(manager, c
     evictable = {name: marks["cluster-autoscaler.kubernetes.io/safe-to-evict"] for name, marks in annotations().items()}
     assert evictable.pop(sandbox.id) == "false" and list(evictable.values()) == ["true"] * WARM
     manager.kill_sandbox(sandbox.id)
-    wait_for(lambda: sandbox.id not in test_leases.leases(manager), "the watch to end the lease")
+    wait_for(lambda: sandbox.id not in manager.leases(), "the watch to end the lease")
 
 
 def test_sandbox_that_passes_its_memory_loses_the_command_or_is_told_why(sandbox):
@@ -279,6 +280,35 @@ def test_status_says_what_keeps_a_pool_from_starting(serve, warmcell, cluster, e
     cluster.kubectl("label", "node", "node", "pool=sandboxes")  # as if an autoscaler had added it
     assert manager.claim("--pool", f"p{len(cases) - 1}").id == pending
     manager.warmcell("release", pending)
+
+
+def test_leases_and_their_rules_outlast_a_killed_manager_and_nothing_else_does(serve, cluster, enforcing):
+    echo = cluster.running("echo", "tools")["status"]["podIP"]
+    egress = f'egress = {{ permit = [ "{echo}:1-9999" ]; }};'
+    manager = serve(pool(1, allocator='labels = [ "test=restart" ];') + egress)
+    kept, deleted = (manager.claim(*allowing(f"{echo}:8001")) for _ in range(2))
+    manager.wait_until(ready=1)
+    manager.kill()
+    [orphan] = sandbox_pods(cluster, "--selector=test=restart").keys() - {kept.id, deleted.id}
+    cluster.kubectl("delete", "pod", "--wait=false", f"warmcell-{deleted.id}")
+    rules = cluster.get("networkpolicy", f"warmcell-{kept.id}")
+    labels = rules["metadata"]["labels"] | {"warmcell/sandbox": "f" * 16}
+    cluster.create(rules | {"metadata": {"name": f"warmcell-{'f' * 16}", "labels": labels}})
+
+    manager.configure(pool(0, allocator='labels = [ "test=restart" ];') + egress)
+    manager.start()
+    manager.wait_until(leased=1, leased_outdated=0, destroying=0)
+    left = ["pods,networkpolicies", f"--selector=warmcell/sandbox,warmcell/owner={labels['warmcell/owner']}"]
+    wait_for(lambda: [each["metadata"]["name"] for each in cluster.all(*left)] == [f"warmcell-{kept.id}"] * 2, orphan)
+    assert list(manager.leases()) == [kept.id] and cluster.get("networkpolicy", f"warmcell-{kept.id}") == rules
+
+    def reaches_only(port):
+        wanted = {f"{echo}:{each}": "open" if each == port else "refused" for each in (8001, 8002)}
+        wait_for(lambda: reach(kept, *wanted) == wanted, wanted)
+
+    reaches_only(8001)
+    manager.warmcell("allow", kept.id, f"{echo}:8002")
+    reaches_only(8002)
 
 
 def ports(*ranges):
@@ -379,3 +409,58 @@ def test_gvisor_pods_run_the_example_from_the_shipped_config_and_die_with_a_priv
         wait_for(lambda: cluster.get("pod", name)["status"]["phase"] == "Succeeded", "the pod to end by itself")
         owner = cluster.get("pod", name)["metadata"]["labels"]["warmcell/owner"]
         cluster.kubectl("delete", "pods,networkpolicies", f"--selector=warmcell/owner={owner}")
+
+
+def install_chart(cluster, folder):
+    """On a volume as most provisioners make one, and at the strictest Pod Security level."""
+    folder.mkdir()
+    folder.chmod(0o777)
+    here = {"key": "kubernetes.io/hostname", "operator": "Exists"}
+    volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": str(folder)}}
+    volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
+    cluster.create(
+        manifest("PersistentVolume", "state", spec=volume),
+        manifest("Namespace", "system", labels={"pod-security.kubernetes.io/enforce": "restricted"}),
+    )
+    settings = {"min": 0, "max": 0, "sandbox": {"image": SANDBOX_IMAGE}, "allocator": {"memory_request": "16M"}}
+    values = {
+        "image": dict(zip(("repository", "tag"), OWN_IMAGE.split(":"), strict=True)),
+        "runtimeClass": {"name": ""},
+        "serviceNamespaces": ["tools"],
+        "pools": {"default": settings | {"egress": {"permit": ["*.cluster.local"]}}},
+    }
+    helm = ["exec", "helm", "install", "warmcell", ROOT / "deploy/chart", "--namespace=system", "--values=-"]
+    cluster.tool(*helm, input=json.dumps(values))
+
+
+def test_chart_serves_a_client_in_another_pod_and_leases_outlast_the_managers_pod(cluster, enforcing, warmcell):
+    install_chart(cluster, cluster.folder / "volume")
+
+    def ready_manager():
+        found = cluster.get("pod", "warmcell-0", "--namespace=system")
+        return found if found and found["status"].get("containerStatuses", [{}])[0].get("ready") else None
+
+    first = wait_for(ready_manager, "the canaries to open the pool", timeout=180)
+    tls = warmcell.folder / "tls"
+    cluster.kubectl("cp", "-c", "manager", "system/warmcell-0:/var/lib/warmcell/certs/clients/client", tls)
+    cluster.kubectl("create", "secret", "generic", "client", f"--from-file={tls}")
+    address = cluster.get("service", "warmcell", "--namespace=system")["spec"]["clusterIP"] + ":7443"
+    env = [{"name": "WARMCELL_MANAGER", "value": address}, {"name": "WARMCELL_TLS_DIR", "value": "/tls"}]
+    client = {"image": OWN_IMAGE, "args": ["run", "-c", "echo $((6 * 7))"], "env": env}
+    client["volumeMounts"] = [{"name": "tls", "mountPath": "/tls"}]
+    cluster.create(pod("client", "default", volumes=[{"name": "tls", "secret": {"secretName": "client"}}], **client))
+
+    warmcell.env |= {"WARMCELL_MANAGER": address, "WARMCELL_TLS_DIR": str(tls)}
+    unreadable = "kubernetes.default.svc.cluster.local"
+    sandbox = Sandbox(warmcell, warmcell("claim", *allowing(SERVICE, unreadable)).out.strip())
+    assert f"cannot open the service {unreadable}" in warmcell.json("status")["pools"][0]["last_error"]
+    wait_for(lambda: cluster.get("pod", "client")["status"]["phase"] not in ("Pending", "Running"), "the client")
+    assert cluster.kubectl("logs", "client") == "42\n"
+
+    cluster.kubectl("delete", "pod", "warmcell-0", "--namespace=system")
+    second = cluster.running("warmcell-0", "system")
+    assert second["metadata"]["uid"] != first["metadata"]["uid"]
+    wait_for(lambda: warmcell("renew", sandbox.id, "--ttl", "1h", status=None).returncode == 0, "the renewal")
+    service = cluster.get("service", "echo", "--namespace=tools")["spec"]["clusterIP"]
+    assert reach(sandbox, f"{service}:80", "10.96.0.1:443") == {f"{service}:80": "open", "10.96.0.1:443": "refused"}
+    sandbox.release()

@@ -4,12 +4,6 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 resources: {{ toJson .Values.resources }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
-volumeMounts:
-  - {name: state, mountPath: /var/lib/warmcell}
-  - {name: config, mountPath: /etc/warmcell, readOnly: true}
-  {{- if .Values.tls.existingSecret }}
-  - {name: tls, mountPath: /etc/warmcell-tls, readOnly: true}
-  {{- end }}
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
@@ -27,7 +21,7 @@ metadata:
   labels: {{- include "warmcell.labels" . | nindent 4 }}
 spec:
   selector: {{- include "warmcell.selector" . | nindent 4 }}
-  # There is no other manager to turn to, and one whose pools are shut still renews leases and says why.
+  # There is no other manager to turn to, and one that drains, or whose pools are shut, still renews leases.
   publishNotReadyAddresses: true
   ports:
     - {name: control, port: {{ .Values.service.port }}, targetPort: control}
@@ -64,12 +58,18 @@ spec:
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch # the manager refuses a state folder that its group can write to
         seccompProfile: {type: RuntimeDefault}
-      {{- if not .Values.tls.existingSecret }}
+      # Many provisioners let every user write to a volume's top, and the manager keeps no state below such a folder.
+      # So this makes one of the manager's own, which is all that the manager gets of the volume.
       initContainers:
-        - name: certs
-          args: [certs, /var/lib/warmcell/certs{{ range .Values.tls.clients }}, --client, {{ quote . }}{{ end }}]
+        - name: prepare
+          {{- if .Values.tls.existingSecret }}
+          command: [mkdir, -p, /volume/warmcell]
+          {{- else }}
+          args: [certs, /volume/warmcell/certs{{ range .Values.tls.clients }}, --client, {{ quote . }}{{ end }}]
+          {{- end }}
+          volumeMounts:
+            - {name: state, mountPath: /volume}
           {{- include "warmcell.container" . | nindent 10 }}
-      {{- end }}
       containers:
         - name: manager
           args: [serve, --config, /etc/warmcell/warmcell.conf]
@@ -81,6 +81,12 @@ spec:
           startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 1, failureThreshold: 120}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 10, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 2, timeoutSeconds: 2}
+          volumeMounts:
+            - {name: state, subPath: warmcell, mountPath: /var/lib/warmcell}
+            - {name: config, mountPath: /etc/warmcell, readOnly: true}
+            {{- if .Values.tls.existingSecret }}
+            - {name: tls, mountPath: /etc/warmcell-tls, readOnly: true}
+            {{- end }}
           {{- include "warmcell.container" . | nindent 10 }}
       volumes:
         - {name: config, configMap: {name: {{ quote .Release.Name }}}}
