@@ -4,11 +4,12 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,8 @@ from support.harness import ROOT, Manager, Sandbox, wait_for
 from support.relay import relay_channels
 from support.world import allowing, reach
 
-WARM = 6
+WARM = 3
+PATIENTLY = ("--wait", "2m")
 CILIUM_CRD = ROOT.parent / "shared/data/cilium/ciliumnetworkpolicies.yaml"
 SERVICE = "echo.tools.svc.cluster.local"
 ECHO = """
@@ -37,17 +39,13 @@ for port in 8001, 8002, 8003, 8004:
 """
 
 
-def manifest(kind, name, namespace=None, labels=None, api="v1", **rest):
-    return {
-        "apiVersion": api,
-        "kind": kind,
-        "metadata": {"name": name, "namespace": namespace, "labels": labels},
-    } | rest
+def manifest(kind, name, labels=None, api="v1", **rest):
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name, "labels": labels}} | rest
 
 
-def pod(name, namespace, labels=None, volumes=None, **container):
+def pod(name, labels=None, volumes=None, **container):
     spec = {"containers": [{"name": name, "image": SANDBOX_IMAGE} | container], "volumes": volumes}
-    return manifest("Pod", name, namespace, labels, spec=spec | {"restartPolicy": "Never"})
+    return manifest("Pod", name, labels, spec=spec | {"restartPolicy": "Never"})
 
 
 def traces_on_host():
@@ -66,13 +64,11 @@ def cluster():
         assert traces_on_host() == before
         cgroup = Path(f"/proc/{(started.folder / 'node.pid').read_text().strip()}/cgroup").read_text().split("/")[-1]
         ports = [{"name": "a", "port": 80, "targetPort": 8001}, {"name": "b", "port": 81, "targetPort": "second"}]
-        started.create(
-            manifest("Namespace", "tools"),
-            manifest("Service", "echo", "tools", spec={"selector": {"app": "echo"}, "ports": ports}),
-        )
         named = [{"name": "second", "containerPort": 8002}]
-        wait_for(lambda: started.get("serviceaccount", "default", "--namespace=tools"), "the namespace")
-        started.create(pod("echo", "tools", {"app": "echo"}, command=["python3", "-c", ECHO], ports=named))
+        started.in_new_namespace("tools").create(
+            manifest("Service", "echo", spec={"selector": {"app": "echo"}, "ports": ports}),
+            pod("echo", {"app": "echo"}, command=["python3", "-c", ECHO], ports=named),
+        )
         yield started
     assert cgroup.startswith("warmcell-cluster-") and not list(Path("/sys/fs/cgroup").glob(f"*/{cgroup.strip()}"))
 
@@ -86,7 +82,7 @@ def beside_the_runtime(cluster, warmcell, monkeypatch):
 
 @pytest.fixture(scope="module")
 def build():
-    """The chart and the shipped config run the plain one."""
+    """The chart's image has the plain one."""
     return BUILDS["sanitized"]
 
 
@@ -96,30 +92,76 @@ def first_manager(build, cluster):
     egress = f'always = [ "{echo}:8004" ]; permit = [ "*.cluster.local:1-999", "10.0.0.0/8:1-9999", "*.a.test" ];'
     with own_folder(build) as cli:
         cli.use(Pods(cluster))
-        settings = pool(WARM, HOST_TOOLS + 'disk = "64M"; memory = "128M";', policy="")
+        settings = pool(WARM, HOST_TOOLS + 'disk = "64M"; memory = "128M";', policy="", cpus=0.1)
         running = Manager(cli, f"{settings} egress = {{ {egress} }};")
         yield running
-        assert running.stop() == 0, running.log
+        stop(running)
         assert cluster.all("pods,networkpolicies", "--selector=warmcell/owner") == []
 
 
+def beside_the_others(scenario):
+    """A pod's start and end are mostly waits for the kubelet, so a test with a manager of its own runs in a thread.
+
+    It gets a namespace of its own, a CLI there, and a way to serve pools.
+    """
+
+    def test(scenarios):
+        scenarios[scenario].result()
+
+    test.scenario = scenario
+    return test
+
+
+def play(scenario, build, cluster):
+    with own_folder(build) as cli, contextlib.ExitStack() as stack:
+
+        def serve(*pools):
+            manager = Manager(cli, *pools)
+            stack.callback(stop, manager)
+            return manager
+
+        own = cluster.in_new_namespace(cli.folder.name.replace("_", "0"))
+        scenario(own, own.enter(cli), serve)
+        stack.close()
+        assert own.all("pods,networkpolicies", "--selector=warmcell/owner") == []
+
+
+def stop(manager):
+    assert manager.stop() == 0, manager.log
+
+
 @pytest.fixture(scope="module")
-def enforcing(cluster):
+def scenarios(build, cluster, request):
+    """Policies are enforced from here on."""
     cluster.tool("enforce", "on")
+    chosen = [item.function.scenario for item in request.session.items if hasattr(item.function, "scenario")]
+    with ThreadPoolExecutor(2) as threads:
+        yield {scenario: threads.submit(play, scenario, build, cluster) for scenario in chosen}
 
 
 @pytest.fixture(scope="module")
-def manager(first_manager, enforcing):
-    wait_for(lambda: first_manager.pool()["ready"], "the pool to open", timeout=120)
+def manager(first_manager, scenarios):
+    wait_for(lambda: first_manager.pool()["ready"], "the pool to open", timeout=180)
     return first_manager
 
 
+@pytest.fixture(scope="module")
+def used_sandbox(manager):
+    return manager.claim("--ttl", "1h")
+
+
 @pytest.fixture
-def sandbox(manager):
-    claimed = manager.claim()
-    yield claimed
-    manager.warmcell("renew", claimed.id, "--ttl", "100ms")  # a release would wait until the pod is gone
-    wait_for(lambda: claimed.id not in manager.leases(), "the lease to end")
+def sandbox(used_sandbox):
+    """A pod takes seconds, so the tests share one."""
+    yield used_sandbox
+    used_sandbox.sh("kill -9 -1; cd /workspace; chmod -R u+rwx .; find . /tmp -mindepth 1 -delete")
+
+
+def let_go(manager, *sandbox_ids):
+    """A release would wait until the pod is gone."""
+    for sandbox_id in sandbox_ids:
+        manager.warmcell("renew", sandbox_id, "--ttl", "100ms")
+    wait_for(lambda: not manager.leases().keys() & sandbox_ids, "the leases to end")
 
 
 def is_full(manager):
@@ -130,26 +172,17 @@ def sandbox_pods(cluster, *more):
     return {pod["metadata"]["name"][-16:]: pod for pod in cluster.all("pods", "--selector=warmcell/sandbox", *more)}
 
 
+def ready_pods(manager, cluster):
+    is_full(manager)
+    leased = manager.leases()
+    return {name: each for name, each in sandbox_pods(cluster).items() if name not in leased}
+
+
 def test_canary_shuts_the_pool_until_the_cluster_enforces_policies(first_manager, cluster, request):
     wait_for(lambda: "does not enforce NetworkPolicy" in (first_manager.pool()["last_error"] or ""), "the canary")
     assert "does not enforce" in first_manager.warmcell("claim", "--wait", "100ms", status=1).err
     assert first_manager.pool()["ready"] == 0
-    request.getfixturevalue("manager").claim().release()
-
-
-# From the allocator suite. docs/kubernetes.md says how to run the rest.
-test_scripts = test_commands.test_each_script_is_a_process_of_its_own
-test_bytes = test_commands.test_bytes_pass_unaltered_in_both_directions
-test_timeout = test_commands.test_timeout_kills_all_that_the_command_started_and_nothing_else
-test_trees = test_files.test_tree_keeps_its_content_modes_symlinks_and_names
-test_file_roots = test_files.test_paths_cannot_lead_out_of_the_file_roots
-test_pinned_certificate = test_fuse.test_only_the_pinned_certificate_is_admitted
-test_lazy_commit_order = test_lazy_commit.test_slow_early_export_and_cd_lose_to_a_fast_later_unset
-sb = test_lazy_commit.sb
-test_manager_is_off_the_data_path = test_fuse.test_commands_and_files_go_on_while_the_manager_is_stopped
-test_guest_is_out_of_reach = test_isolation.test_command_cannot_read_signal_or_trace_the_guest
-test_no_capabilities = test_isolation.test_command_has_no_capability_and_cannot_gain_one
-test_deleted_pod_ends_its_lease = test_leases.test_sandbox_that_dies_ends_its_lease_and_frees_its_key
+    assert request.getfixturevalue("sandbox").sh("echo open") == "open\n"
 
 
 def test_command_gets_the_images_variables_an_account_and_one_disk(sandbox):
@@ -164,6 +197,20 @@ def test_command_gets_the_images_variables_an_account_and_one_disk(sandbox):
     for hidden in ("/.warmcell/guest/secret/bootstrap", "/.warmcell/guest/warmcell-guest", "/etc/shadow"):
         assert "Permission denied" in sandbox.exec("--", "cat", hidden, status=1).err
     sandbox.sh("test -e /var/run/secrets -o -e /run/secrets", status=1)
+
+
+# From the allocator suite. docs/kubernetes.md says how to run the rest.
+test_scripts = test_commands.test_each_script_is_a_process_of_its_own
+test_bytes = test_commands.test_bytes_pass_unaltered_in_both_directions
+test_trees = test_files.test_tree_keeps_its_content_modes_symlinks_and_names
+test_file_roots = test_files.test_paths_cannot_lead_out_of_the_file_roots
+test_pinned_certificate = test_fuse.test_only_the_pinned_certificate_is_admitted
+test_lazy_commit_order = test_lazy_commit.test_slow_early_export_and_cd_lose_to_a_fast_later_unset
+sb = test_lazy_commit.sb
+test_manager_is_off_the_data_path = test_fuse.test_commands_and_files_go_on_while_the_manager_is_stopped
+test_guest_is_out_of_reach = test_isolation.test_command_cannot_read_signal_or_trace_the_guest
+test_no_capabilities = test_isolation.test_command_has_no_capability_and_cannot_gain_one
+test_deleted_pod_ends_its_lease = test_leases.test_sandbox_that_dies_ends_its_lease_and_frees_its_key
 
 
 def test_rules_open_what_they_name_and_die_with_the_pod(manager, cluster):
@@ -199,8 +246,7 @@ def test_rules_open_what_they_name_and_die_with_the_pod(manager, cluster):
 
 
 def test_bootstrap_port_is_closed_to_other_pods(manager, cluster):
-    is_full(manager)
-    address = next(iter(sandbox_pods(cluster).values()))["status"]["podIP"]
+    address = next(iter(ready_pods(manager, cluster).values()))["status"]["podIP"]
     program = f"import socket; print([socket.socket().connect_ex(('{address}', p)) == 0 for p in (17441, 17442)])"
     assert cluster.kubectl("exec", "--namespace=tools", "echo", "--", "python3", "-c", program) == "[False, True]\n"
 
@@ -214,42 +260,18 @@ def test_deleted_standing_policy_is_put_back(manager, cluster):
 
 
 def test_ready_pod_that_is_deleted_is_replaced_and_never_handed_out(manager, cluster):
-    is_full(manager)
-    ready = sandbox_pods(cluster)
+    ready = ready_pods(manager, cluster)
     spared = sorted(ready)[0]
     labels = {"warmcell/owner": "0123456789abcdef", "warmcell/sandbox": "0123456789abcdef"}
-    foreign = pod("warmcell-0123456789abcdef", "default", labels, image="absent", imagePullPolicy="Never")
+    foreign = pod("warmcell-0123456789abcdef", labels, image="absent", imagePullPolicy="Never")
     cluster.create(foreign)
     cluster.kubectl("delete", "pod", "--wait=false", *(f"warmcell-{name}" for name in ready if name != spared))
-    claimed = [manager.claim(), manager.claim()]
+    claimed = [manager.claim(), manager.claim(*PATIENTLY)]
     assert claimed[0].id == spared and claimed[1].id not in ready
     assert [sandbox.sh("echo alive") for sandbox in claimed] == ["alive\n"] * 2
     assert "deletionTimestamp" not in cluster.get("pod", foreign["metadata"]["name"])["metadata"]
     cluster.kubectl("delete", "pod", "--force", foreign["metadata"]["name"])
-    list(ThreadPoolExecutor().map(lambda sandbox: sandbox.release(), claimed))
-
-
-def test_idle_pool_makes_no_request_and_claims_outlast_the_api_server(manager, cluster):
-    is_full(manager)
-    before = len(cluster.requests())
-    time.sleep(1)  # that nothing happens is no condition to wait for
-    assert cluster.requests()[before:] == []
-
-    cluster.tool("api", "off")
-    sandbox = manager.claim("--wait", "0s")
-    assert sandbox.sh("echo served") == "served\n"
-    wait_for(lambda: "did not answer" in (manager.pool()["last_error"] or ""), "status to show the outage")
-    cluster.tool("api", "on")
-
-    def annotations():
-        return {name: pod["metadata"]["annotations"] for name, pod in sandbox_pods(cluster).items()}
-
-    wait_for(lambda: annotations()[sandbox.id].get("karpenter.sh/do-not-disrupt") == "true", "the leased pod's mark")
-    is_full(manager)
-    evictable = {name: marks["cluster-autoscaler.kubernetes.io/safe-to-evict"] for name, marks in annotations().items()}
-    assert evictable.pop(sandbox.id) == "false" and list(evictable.values()) == ["true"] * WARM
-    manager.kill_sandbox(sandbox.id)
-    wait_for(lambda: sandbox.id not in manager.leases(), "the watch to end the lease")
+    let_go(manager, *(sandbox.id for sandbox in claimed))
 
 
 def test_sandbox_that_passes_its_memory_loses_the_command_or_is_told_why(sandbox):
@@ -257,7 +279,83 @@ def test_sandbox_that_passes_its_memory_loses_the_command_or_is_told_why(sandbox
     assert result.returncode == 137 or "out of memory" in result.err
 
 
-def test_status_says_what_keeps_a_pool_from_starting(serve, warmcell, cluster, enforcing):
+def install_chart(cluster):
+    """On a volume as most provisioners make one, and at the strictest Pod Security level."""
+    folder = cluster.folder / "volume"
+    folder.mkdir()
+    folder.chmod(0o777)
+    here = {"key": "kubernetes.io/hostname", "operator": "Exists"}
+    volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": str(folder)}}
+    volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
+    cluster.create(
+        manifest("PersistentVolume", "state", spec=volume),
+        manifest("Namespace", "system", labels={"pod-security.kubernetes.io/enforce": "restricted"}),
+    )
+    settings = {"min": 2, "max": 2, "capacity": 2, "sandbox": {"image": SANDBOX_IMAGE}, "allocator": {"memory_request": "16M"}}
+    values = {
+        "image": dict(zip(("repository", "tag"), OWN_IMAGE.split(":"), strict=True)),
+        "runtimeClass": {"name": ""},
+        "serviceNamespaces": ["tools"],
+        "pools": {"default": settings | {"egress": {"permit": ["*.cluster.local"]}}},
+    }
+    helm = ["exec", "helm", "install", "warmcell", ROOT / "deploy/chart", "--namespace=system", "--values=-"]
+    cluster.tool(*helm, input=json.dumps(values))
+
+
+@beside_the_others
+def test_chart_serves_a_client_in_another_pod_and_leases_outlast_the_managers_pod(cluster, warmcell, serve):
+    install_chart(cluster)
+
+    def ready_manager():
+        found = cluster.get("pod", "warmcell-0", "--namespace=system")
+        return found if found and found["status"].get("containerStatuses", [{}])[0].get("ready") else None
+
+    first = wait_for(ready_manager, "the canaries to open the pool", timeout=180)
+    tls = warmcell.folder / "tls"
+    cluster.kubectl("cp", "-c", "manager", "system/warmcell-0:/var/lib/warmcell/certs/clients/client", tls)
+    cluster.kubectl("create", "secret", "generic", "client", f"--from-file={tls}")
+    address = cluster.get("service", "warmcell", "--namespace=system")["spec"]["clusterIP"] + ":7443"
+    env = [{"name": "WARMCELL_MANAGER", "value": address}, {"name": "WARMCELL_TLS_DIR", "value": "/tls"}]
+    client = {"image": OWN_IMAGE, "args": ["run", "-c", "echo $((6 * 7))"], "env": env}
+    client["volumeMounts"] = [{"name": "tls", "mountPath": "/tls"}]
+    cluster.create(pod("client", volumes=[{"name": "tls", "secret": {"secretName": "client"}}], **client))
+
+    warmcell.env |= {"WARMCELL_MANAGER": address, "WARMCELL_TLS_DIR": str(tls)}
+    unreadable = "kubernetes.default.svc.cluster.local"
+    sandbox = Sandbox(warmcell, warmcell("claim", *PATIENTLY, *allowing(SERVICE, unreadable)).out.strip())
+    assert f"cannot open the service {unreadable}" in warmcell.json("status")["pools"][0]["last_error"]
+    wait_for(lambda: cluster.get("pod", "client")["status"]["phase"] not in ("Pending", "Running"), "the client")
+    assert cluster.kubectl("logs", "client") == "42\n"
+
+    cluster.kubectl("delete", "pod", "warmcell-0", "--namespace=system", "--grace-period=1")
+    second = cluster.running("warmcell-0", "system")
+    assert second["metadata"]["uid"] != first["metadata"]["uid"]
+    wait_for(lambda: warmcell("renew", sandbox.id, "--ttl", "1h", status=None).returncode == 0, "the renewal")
+    service = cluster.get("service", "echo", "--namespace=tools")["spec"]["clusterIP"]
+    assert reach(sandbox, f"{service}:80", "10.96.0.1:443") == {f"{service}:80": "open", "10.96.0.1:443": "refused"}
+    sandbox.release()
+
+
+@beside_the_others
+def test_gvisor_pods_run_the_example_from_the_shipped_config(cluster, warmcell, serve):
+    for name in ("cilium", "kubernetes"):
+        warmcell("check", "--config", ROOT / f"conf/{name}.conf")
+    [settings] = re.findall(r"pools = \(\s*\{(.*)\}\s*\);", (ROOT / "conf/kubernetes.conf").read_text(), re.S)
+    manager = serve(settings + "capacity = 2;")
+    wait_for(lambda: manager.pool()["ready"] == 2, "the pool to fill", timeout=300)
+    sandbox = manager.claim()
+    assert sandbox.sh("dmesg | grep -cm1 gVisor; unshare -U true || echo refused") == "1\nrefused\n"
+    assert manager.pool()["isolation"] == "user-kernel"
+
+    argv = [*warmcell.prefix, sys.executable, "-B", ROOT / "examples/agent_turn.py", warmcell.folder / "result"]
+    env = warmcell.env | {"PYTHONPATH": str(ROOT / "sdk/python")}
+    output = subprocess.run(argv, env=env, stdout=subprocess.PIPE, text=True, check=True, timeout=180).stdout
+    assert "before the edit, the tests fail" in output and "after it, they pass" in output
+    assert "OK" in (warmcell.folder / "result/report.txt").read_text()
+
+
+@beside_the_others
+def test_status_says_what_keeps_a_pool_from_starting(cluster, warmcell, serve):
     cluster.create(manifest("RuntimeClass", "gvisor-in-name", api="node.k8s.io/v1", handler="runc"))
     placed = 'node_selector = [ "pool=sandboxes" ]; tolerations = [ "a=b:NoSchedule", "c" ]; labels = [ "test=new" ];'
     cases = {
@@ -278,27 +376,26 @@ def test_status_says_what_keeps_a_pool_from_starting(serve, warmcell, cluster, e
         {"key": "c", "operator": "Exists"},
     ]
     cluster.kubectl("label", "node", "node", "pool=sandboxes")  # as if an autoscaler had added it
-    assert manager.claim("--pool", f"p{len(cases) - 1}").id == pending
-    manager.warmcell("release", pending)
+    assert manager.claim(*PATIENTLY, "--pool", f"p{len(cases) - 1}").id == pending
 
 
-def test_leases_and_their_rules_outlast_a_killed_manager_and_nothing_else_does(serve, cluster, enforcing):
+@beside_the_others
+def test_leases_and_their_rules_outlast_a_killed_manager_and_nothing_else_does(cluster, warmcell, serve):
     echo = cluster.running("echo", "tools")["status"]["podIP"]
     egress = f'egress = {{ permit = [ "{echo}:1-9999" ]; }};'
-    manager = serve(pool(1, allocator='labels = [ "test=restart" ];') + egress)
-    kept, deleted = (manager.claim(*allowing(f"{echo}:8001")) for _ in range(2))
-    manager.wait_until(ready=1)
+    manager = serve(pool(3) + egress + "capacity = 3;")
+    kept, deleted = (manager.claim(*PATIENTLY, *allowing(f"{echo}:8001")) for _ in range(2))
     manager.kill()
-    [orphan] = sandbox_pods(cluster, "--selector=test=restart").keys() - {kept.id, deleted.id}
+    [orphan] = sandbox_pods(cluster).keys() - {kept.id, deleted.id}
     cluster.kubectl("delete", "pod", "--wait=false", f"warmcell-{deleted.id}")
     rules = cluster.get("networkpolicy", f"warmcell-{kept.id}")
     labels = rules["metadata"]["labels"] | {"warmcell/sandbox": "f" * 16}
     cluster.create(rules | {"metadata": {"name": f"warmcell-{'f' * 16}", "labels": labels}})
 
-    manager.configure(pool(0, allocator='labels = [ "test=restart" ];') + egress)
+    manager.configure(pool(0) + egress)
     manager.start()
     manager.wait_until(leased=1, leased_outdated=0, destroying=0)
-    left = ["pods,networkpolicies", f"--selector=warmcell/sandbox,warmcell/owner={labels['warmcell/owner']}"]
+    left = ["pods,networkpolicies", "--selector=warmcell/sandbox"]
     wait_for(lambda: [each["metadata"]["name"] for each in cluster.all(*left)] == [f"warmcell-{kept.id}"] * 2, orphan)
     assert list(manager.leases()) == [kept.id] and cluster.get("networkpolicy", f"warmcell-{kept.id}") == rules
 
@@ -315,8 +412,10 @@ def ports(*ranges):
     return [{"ports": [{"protocol": p, "port": str(n)} | ({"endPort": e[0]} if e else {}) for p, n, *e in ranges]}]
 
 
-@pytest.mark.skipif(not CILIUM_CRD.exists(), reason="Cilium's CRD is not in ../shared/data")
-def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(serve, warmcell, cluster):
+@beside_the_others
+def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(cluster, warmcell, serve):
+    if not CILIUM_CRD.exists():
+        pytest.skip("Cilium's CRD is not in ../shared/data")
     peers = 'manager = "system:app=manager"; clients = [ "agents", "192.0.2.0/24" ];'
     permit = '"*.test:1-9999", "*.cluster.local", "198.51.100.0/24:1-99/udp", "[2001:db8::/32]", "172.16.0.0/13"'
     egress = f'egress = {{ always = [ "m.test:443" ]; permit = [ {permit} ]; private = [ "10.128.0.0/9" ]; }};'
@@ -328,7 +427,7 @@ def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(serve, warmcell,
 
     many = [f"many.test:{port}" for port in range(1, 42)]
     rules = ["a.test", "*.b.test:8000-8099", "m.test:443", SERVICE, "198.51.100.7:53/udp", "[2001:db8::/48]:443", *many]
-    sandbox = manager.claim(*allowing(*rules))
+    sandbox = manager.claim(*PATIENTLY, *allowing(*rules))
     own = cluster.get("ciliumnetworkpolicy", f"warmcell-{sandbox.id}")
     claimed = cluster.get("pod", f"warmcell-{sandbox.id}")["metadata"]
     owner = {"warmcell/owner": claimed["labels"]["warmcell/owner"]}
@@ -376,91 +475,47 @@ def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(serve, warmcell,
 
     writes = [uri for verb, uri in cluster.requests() if verb in ("create", "patch")]
     assert any("ciliumnetworkpolicies" in uri for uri in writes) and all("Validation=Strict" in uri for uri in writes)
-    sandbox.release()
 
 
-def test_gvisor_pods_run_the_example_from_the_shipped_config_and_die_with_a_private_manager(cluster, enforcing):
-    config = ROOT / "conf/kubernetes.conf"
-    with own_folder(BUILDS["plain"]) as cli, contextlib.ExitStack() as stack:
-        cluster.enter(cli)
-        cli("check", "--config", ROOT / "conf/cilium.conf")
-        own = cli.write_config(pool(None, allocator='runtime_class = "gvisor"; labels = [ "test=private" ];'))
-        look = "echo $(dmesg | grep -cm1 gVisor) $(unshare -U true || echo refused); sleep 300"
-        private = stack.enter_context(cli.start("run", "--config", own, "-c", look))
-        stack.callback(private.kill)
-
-        script = f"""
-            mount -t tmpfs -o mode=755 none /run; mount -t tmpfs -o mode=755 none /var/lib
-            {cli.program} serve --config {config} & trap 'kill $!; wait' EXIT
-            until {cli.program} status >/dev/null 2>&1; do kill -0 $!; sleep 0.1; done
-            {sys.executable} -B {ROOT}/examples/agent_turn.py {cli.folder}/result
-        """
-        env = cli.env | {"PYTHONPATH": str(ROOT / "sdk/python")}
-        argv = [*cli.prefix, "unshare", "--mount", "sh", "-ec", script]
-        result = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=120)
-        assert result.returncode == 0 and "allocator kubernetes" in result.stderr, result.stderr
-        assert "before the edit, the tests fail" in result.stdout and "after it, they pass" in result.stdout
-        assert "OK" in (cli.folder / "result/report.txt").read_text()
-
-        assert private.stdout.readline() == b"1 refused\n"
-        [name] = (each["metadata"]["name"] for each in cluster.all("pods", "--selector=test=private"))
-        [its_manager] = Path(f"/proc/{private.pid}/task/{private.pid}/children").read_text().split()
-        os.kill(int(its_manager), signal.SIGKILL)
-        wait_for(lambda: cluster.get("pod", name)["status"]["phase"] == "Succeeded", "the pod to end by itself")
-        owner = cluster.get("pod", name)["metadata"]["labels"]["warmcell/owner"]
-        cluster.kubectl("delete", "pods,networkpolicies", f"--selector=warmcell/owner={owner}")
+@beside_the_others
+def test_pod_dies_with_a_private_manager(cluster, warmcell, serve):
+    config = warmcell.write_config(pool(None))
+    with warmcell.start("run", "--config", config, "-c", "hostname; sleep 300") as private:
+        try:
+            name = private.stdout.readline().decode().strip()
+            [its_manager] = Path(f"/proc/{private.pid}/task/{private.pid}/children").read_text().split()
+            os.kill(int(its_manager), signal.SIGKILL)
+            wait_for(lambda: cluster.get("pod", name)["status"]["phase"] == "Succeeded", "the pod to end by itself")
+        finally:
+            private.kill()
+    owner = cluster.get("pod", name)["metadata"]["labels"]["warmcell/owner"]
+    cluster.kubectl("delete", "pods,networkpolicies", f"--selector=warmcell/owner={owner}")
 
 
-def install_chart(cluster, folder):
-    """On a volume as most provisioners make one, and at the strictest Pod Security level."""
-    folder.mkdir()
-    folder.chmod(0o777)
-    here = {"key": "kubernetes.io/hostname", "operator": "Exists"}
-    volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": str(folder)}}
-    volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
-    cluster.create(
-        manifest("PersistentVolume", "state", spec=volume),
-        manifest("Namespace", "system", labels={"pod-security.kubernetes.io/enforce": "restricted"}),
-    )
-    settings = {"min": 0, "max": 0, "sandbox": {"image": SANDBOX_IMAGE}, "allocator": {"memory_request": "16M"}}
-    values = {
-        "image": dict(zip(("repository", "tag"), OWN_IMAGE.split(":"), strict=True)),
-        "runtimeClass": {"name": ""},
-        "serviceNamespaces": ["tools"],
-        "pools": {"default": settings | {"egress": {"permit": ["*.cluster.local"]}}},
-    }
-    helm = ["exec", "helm", "install", "warmcell", ROOT / "deploy/chart", "--namespace=system", "--values=-"]
-    cluster.tool(*helm, input=json.dumps(values))
+def test_idle_pool_makes_no_request_and_claims_outlast_the_api_server(manager, cluster, scenarios):
+    wait(scenarios.values())
+    is_full(manager)
+    before = len(cluster.requests())
+    time.sleep(1)  # that nothing happens is no condition to wait for
+    assert cluster.requests()[before:] == []
+
+    cluster.tool("api", "off")
+    sandbox = manager.claim("--wait", "0s")
+    assert sandbox.sh("echo served") == "served\n"
+    wait_for(lambda: "did not answer" in (manager.pool()["last_error"] or ""), "status to show the outage")
+    cluster.tool("api", "on")
+
+    def annotations():
+        return {name: pod["metadata"]["annotations"] for name, pod in sandbox_pods(cluster).items()}
+
+    wait_for(lambda: annotations()[sandbox.id].get("karpenter.sh/do-not-disrupt") == "true", "the leased pod's mark")
+    is_full(manager)
+    evictable = {name: marks["cluster-autoscaler.kubernetes.io/safe-to-evict"] for name, marks in annotations().items()}
+    assert {evictable.pop(name) for name in manager.leases()} == {"false"}
+    assert list(evictable.values()) == ["true"] * WARM
+    manager.kill_sandbox(sandbox.id)
+    wait_for(lambda: sandbox.id not in manager.leases(), "the watch to end the lease")
 
 
-def test_chart_serves_a_client_in_another_pod_and_leases_outlast_the_managers_pod(cluster, enforcing, warmcell):
-    install_chart(cluster, cluster.folder / "volume")
-
-    def ready_manager():
-        found = cluster.get("pod", "warmcell-0", "--namespace=system")
-        return found if found and found["status"].get("containerStatuses", [{}])[0].get("ready") else None
-
-    first = wait_for(ready_manager, "the canaries to open the pool", timeout=180)
-    tls = warmcell.folder / "tls"
-    cluster.kubectl("cp", "-c", "manager", "system/warmcell-0:/var/lib/warmcell/certs/clients/client", tls)
-    cluster.kubectl("create", "secret", "generic", "client", f"--from-file={tls}")
-    address = cluster.get("service", "warmcell", "--namespace=system")["spec"]["clusterIP"] + ":7443"
-    env = [{"name": "WARMCELL_MANAGER", "value": address}, {"name": "WARMCELL_TLS_DIR", "value": "/tls"}]
-    client = {"image": OWN_IMAGE, "args": ["run", "-c", "echo $((6 * 7))"], "env": env}
-    client["volumeMounts"] = [{"name": "tls", "mountPath": "/tls"}]
-    cluster.create(pod("client", "default", volumes=[{"name": "tls", "secret": {"secretName": "client"}}], **client))
-
-    warmcell.env |= {"WARMCELL_MANAGER": address, "WARMCELL_TLS_DIR": str(tls)}
-    unreadable = "kubernetes.default.svc.cluster.local"
-    sandbox = Sandbox(warmcell, warmcell("claim", *allowing(SERVICE, unreadable)).out.strip())
-    assert f"cannot open the service {unreadable}" in warmcell.json("status")["pools"][0]["last_error"]
-    wait_for(lambda: cluster.get("pod", "client")["status"]["phase"] not in ("Pending", "Running"), "the client")
-    assert cluster.kubectl("logs", "client") == "42\n"
-
-    cluster.kubectl("delete", "pod", "warmcell-0", "--namespace=system")
-    second = cluster.running("warmcell-0", "system")
-    assert second["metadata"]["uid"] != first["metadata"]["uid"]
-    wait_for(lambda: warmcell("renew", sandbox.id, "--ttl", "1h", status=None).returncode == 0, "the renewal")
-    service = cluster.get("service", "echo", "--namespace=tools")["spec"]["clusterIP"]
-    assert reach(sandbox, f"{service}:80", "10.96.0.1:443") == {f"{service}:80": "open", "10.96.0.1:443": "refused"}
-    sandbox.release()
+# It gives a script one second, so it comes when the node is calm.
+test_timeout = test_commands.test_timeout_kills_all_that_the_command_started_and_nothing_else

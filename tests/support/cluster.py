@@ -20,19 +20,20 @@ HOST_TOOLS = f'image = "{SANDBOX_IMAGE}"; mounts = [ "/usr:/usr", "/etc/alternat
 UNCHECKED = "insecure_skip_canary = true;"
 
 
-def pool(size=1, sandbox=f'image = "{SANDBOX_IMAGE}";', allocator="", policy=UNCHECKED, plugin="networkpolicy"):
+def pool(size=1, sandbox=f'image = "{SANDBOX_IMAGE}";', allocator="", policy=UNCHECKED, plugin="networkpolicy", cpus=0.01):
     runtime = "" if "runtime_class" in allocator else 'runtime_class = "";'
     return f"""
         {f"min = {size}; max = {size};" if size is not None else ""} sandbox = {{ {sandbox} }};
         allocator = {{ plugin = "kubernetes"; guest_image = "{OWN_IMAGE}"; {runtime}
-                       cpu_request = 0.01; memory_request = "16M"; {allocator} }};
+                       cpu_request = {cpus}; memory_request = "16M"; {allocator} }};
         policy = {{ plugin = "{plugin}"; {policy} }};
     """
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, namespace="default"):
         self.folder = Path(folder)
+        self.namespace = namespace
         self.env = {"PATH": os.environ["PATH"], "WARMCELL_CLUSTER": str(folder), "HOME": str(folder)}
 
     @classmethod
@@ -51,7 +52,20 @@ class Cluster:
         return result.stdout
 
     def kubectl(self, *args, **options):
-        return self.tool("exec", "kubectl", *args, **options)
+        return self.tool("exec", "kubectl", f"--kubeconfig={self.kubeconfig}", *args, **options)
+
+    @property
+    def kubeconfig(self):
+        return self.folder / ("kubeconfig" if self.namespace == "default" else f"kubeconfig-{self.namespace}")
+
+    def in_new_namespace(self, name):
+        view = Cluster(self.folder, name)
+        view.kubeconfig.write_text(
+            self.kubeconfig.read_text().replace("cluster: test,", f"cluster: test, namespace: {name},")
+        )
+        self.kubectl("create", "namespace", name)
+        wait_for(lambda: view.get("serviceaccount", "default"), "the namespace")
+        return view
 
     def create(self, *objects):
         self.kubectl("create", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
@@ -71,13 +85,14 @@ class Cluster:
         return wait_for(pod_if_running, f"the pod {name}", timeout=120)
 
     def requests(self):
-        """Those that warmcell has made, from the API server's audit log."""
+        """Those that warmcell has made in this namespace, from the API server's audit log."""
         events = map(json.loads, (self.folder / "log/audit").read_text().split("\n")[:-1])
-        return [(e["verb"], e["requestURI"]) for e in events if e.get("userAgent", "").startswith("warmcell/")]
+        ours = ((e["verb"], e["requestURI"]) for e in events if e.get("userAgent", "").startswith("warmcell/"))
+        return [(verb, uri) for verb, uri in ours if f"/namespaces/{self.namespace}/" in uri]
 
     def enter(self, warmcell):
         warmcell.prefix = ["nsenter", f"--target={(self.folder / 'node.pid').read_text().strip()}", "--net"]
-        warmcell.env["KUBECONFIG"] = str(self.folder / "kubeconfig")
+        warmcell.env["KUBECONFIG"] = str(self.kubeconfig)
         return warmcell
 
 

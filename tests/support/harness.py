@@ -23,7 +23,8 @@ def wait_for(condition, what, timeout=60):
     while not (result := condition()):
         waited = time.monotonic() - start
         assert waited < timeout, f"timed out waiting for {what}"
-        time.sleep(min(0.02 + waited / 5, 0.1))  # many a condition starts a program, and would keep a core busy
+        # Many a condition starts a program, and would keep a core busy.
+        time.sleep(min(0.02 + waited / 5, 0.1) if waited < 2 else 0.25)
     return result
 
 

@@ -22,7 +22,7 @@ LONGEST_FIRST = [
 # On each axis: the value that the plain build always runs, and one that it may leave to the sanitizer build.
 AXES = {"allocator": ("gvisor", "process"), "policy": ("nftables", "ebpf")}
 # Files and runtimes for which one build is enough.
-LEFT_TO_SANITIZED = {"test_bootstrap_tcp", "test_kata", "kata-runc"}
+LEFT_TO_SANITIZED = {"test_bootstrap_tcp", "test_kata", "test_kubernetes_client", "kata-runc"}
 
 
 def params_of(item):
