@@ -291,7 +291,13 @@ def install_chart(cluster):
         manifest("PersistentVolume", "state", spec=volume),
         manifest("Namespace", "system", labels={"pod-security.kubernetes.io/enforce": "restricted"}),
     )
-    settings = {"min": 2, "max": 2, "capacity": 2, "sandbox": {"image": SANDBOX_IMAGE}, "allocator": {"memory_request": "16M"}}
+    settings = {
+        "min": 2,
+        "max": 2,
+        "capacity": 2,
+        "sandbox": {"image": SANDBOX_IMAGE},
+        "allocator": {"memory_request": "16M"},
+    }
     values = {
         "image": dict(zip(("repository", "tag"), OWN_IMAGE.split(":"), strict=True)),
         "runtimeClass": {"name": ""},

@@ -20,7 +20,9 @@ HOST_TOOLS = f'image = "{SANDBOX_IMAGE}"; mounts = [ "/usr:/usr", "/etc/alternat
 UNCHECKED = "insecure_skip_canary = true;"
 
 
-def pool(size=1, sandbox=f'image = "{SANDBOX_IMAGE}";', allocator="", policy=UNCHECKED, plugin="networkpolicy", cpus=0.01):
+def pool(
+    size=1, sandbox=f'image = "{SANDBOX_IMAGE}";', allocator="", policy=UNCHECKED, plugin="networkpolicy", cpus=0.01
+):
     runtime = "" if "runtime_class" in allocator else 'runtime_class = "";'
     return f"""
         {f"min = {size}; max = {size};" if size is not None else ""} sandbox = {{ {sandbox} }};
