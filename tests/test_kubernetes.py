@@ -370,7 +370,7 @@ def test_status_says_what_keeps_a_pool_from_starting(cluster, warmcell, serve):
         'has the handler "runc"': pool(allocator='runtime_class = "gvisor-in-name";'),
         "guards the namespace tools": pool(policy=UNCHECKED + 'namespace = "tools";'),
         "even with a rule for it": pool(policy='manager_address = "10.200.0.1"; manager = "192.0.2.1";'),
-        "waits for a node": pool(allocator=placed),
+        "waits for a node": pool(allocator=placed) + "capacity = 1;",
     }
     manager = serve(*(f'name = "p{index}"; {settings}' for index, settings in enumerate(cases.values())))
     for index, words in enumerate(cases):
