@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import resource
 import signal
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support import wire
 from support.harness import processes_naming, wait_for
 from support.world import (
     GOOD,
@@ -330,3 +332,32 @@ def test_pools_have_their_own_subnets_and_cannot_reach_each_other(world, warmcel
         target = f"{address_of(two)}:7443"
         assert address_of(one) != address_of(two) and reach(one, target) == {target: REFUSED}
     assert world.remains() == []
+
+
+def test_journal_that_cannot_be_written_costs_no_lease_and_brings_back_no_withdrawn_rule(world, serve):
+    old, new = f"{GOOD}:7000", f"{OTHER}:7001"
+    with serve() as manager:
+        torn, caught_up, behind = (manager.claim(*allowing(old)) for _ in range(3))
+        manager.wait_until(ready=2)
+        folder, pid = manager.state / "net/default", manager.process.pid
+        limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+
+        def allow_without_descriptors(sandbox):
+            with wire.plain(manager.socket) as channel:
+                wire.call(channel, "Manager/Status")
+                resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+                wire.call(channel, "Manager/Allow", id=sandbox.id, allow=[new])
+            assert "rules" not in (folder / sandbox.id).read_text()
+
+        allow_without_descriptors(caught_up)
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+        wait_for(lambda: new in (folder / caught_up.id).read_text(), "the journal to catch up")
+        allow_without_descriptors(behind)
+        manager.kill()
+        with (folder / torn.id).open("a") as journal:
+            journal.write(f"rules {new}")
+
+        manager.start()
+        manager.wait_until(ready=2, leased=3)
+        for sandbox, reached in ((torn, old), (caught_up, new), (behind, None)):
+            assert_reach(sandbox, {target: OPEN if target == reached else REFUSED for target in (old, new)})

@@ -85,6 +85,12 @@ struct denials {
     uint64_t dropped;
 };
 
+struct journal {
+    size_t first_line; /* in bytes */
+    size_t size;
+    warmcell_handle retry; /* while it is behind */
+};
+
 /* One sandbox's network. */
 struct member {
     struct link link;
@@ -101,8 +107,7 @@ struct member {
     int64_t spent_until;   /* its look-ups have used their share of the loop up to then */
     warmcell_handle pause; /* until they may go on */
     struct denials denials;
-    size_t journal_size;
-    bool journal_failed;
+    struct journal journal;
 
     /* While it is busy, a background thread reads the link and the look-ups, and owns these. */
     bool busy;
@@ -222,12 +227,13 @@ void lookups_judge(void *veth, const struct gate_message *request);
  * they all fail. */
 void lookups_resume(struct member *member);
 
-/* journal.c: what a later manager needs to take a member back. A member that cannot be recorded goes on. */
-void journal_write(struct member *member);
+/* journal.c: what a later manager needs to take a member back. What cannot be added is written later. */
+int journal_write(struct member *member, struct error *err);
 void journal_add_rules(struct member *member);
 void journal_add_lookups(struct member *member, const struct lookup *lookups, size_t count);
 /* NULL when it is missing or damaged, or of another subnet. */
 struct member *journal_read(struct veth *veth, const char *id);
+void journal_close(struct member *member);
 void journal_remove(const struct veth *veth, const char *id);
 
 /* conntrack.c: [any thread] */

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/path.h"
 #include "base/units.h"
@@ -15,6 +16,7 @@
 
 /* It is then written afresh, which takes less than half of this. */
 #define LARGEST_JOURNAL (4 * MIB)
+#define RETRY_PAUSE SECOND
 
 void journal_remove(const struct veth *veth, const char *id)
 {
@@ -38,62 +40,82 @@ static void print_lookup(FILE *stream, const struct lookup *lookup)
             lookup->expires);
 }
 
-/* NULL after a failure. */
-static FILE *begin(const struct member *member, const char *mode)
+static FILE *open_text(char **text, size_t *size)
 {
-    autofree char *path = path_join(member->veth->host->state_dir, member->id);
-    int flags = mode[0] == 'a' ? O_APPEND : O_CREAT | O_TRUNC;
-    autoclose int fd = member->journal_failed ? -1 : open(path, O_WRONLY | O_CLOEXEC | flags, 0600);
-    FILE *stream = fd < 0 ? NULL : fdopen(fd, mode);
-    if (stream)
-        take_fd(&fd);
+    FILE *stream = open_memstream(text, size);
+    if (!stream)
+        abort();
     return stream;
 }
 
-/* A journal that is behind could bring back a rule that was withdrawn, so it is removed. */
-static void end(struct member *member, FILE *stream)
-{
-    bool written = stream && fflush(stream) == 0 && !ferror(stream);
-    member->journal_size = written ? (size_t)ftello(stream) : 0;
-    if (!written && !member->journal_failed) {
-        autofree char *message =
-            xformat("sandbox %s will lose its network if the manager restarts: cannot write to %s: %m",
-                    member->id, member->veth->host->state_dir);
-        member->veth->host->log(member->veth->host, WARMCELL_LOG_WARNING, message);
-        member->journal_failed = true;
-        journal_remove(member->veth, member->id);
-    }
-    if (stream)
-        fclose(stream);
-}
-
-void journal_write(struct member *member)
+int journal_write(struct member *member, struct error *err)
 {
     const struct link *link = &member->link;
-    FILE *stream = begin(member, "w");
-    if (stream) {
-        fprintf(stream, "link %s %d %u\n", address_format(&link->address).text, link->address6.family != 0,
-                link->public_port);
-        print_rules(stream, member);
-        for (size_t i = 0; i < member->lookups.count; i++)
-            print_lookup(stream, &member->lookups.items[i]);
+    autofree char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_text(&text, &size);
+    fprintf(stream, "link %s %d %u\n", address_format(&link->address).text, link->address6.family != 0,
+            link->public_port);
+    print_rules(stream, member);
+    for (size_t i = 0; i < member->lookups.count; i++)
+        print_lookup(stream, &member->lookups.items[i]);
+    fclose(stream);
+    autofree char *path = path_join(member->veth->host->state_dir, member->id);
+    if (replace_file(path, text, size, 0600, err) < 0)
+        return error_result(err);
+    member->journal = (struct journal){.first_line = strcspn(text, "\n") + 1, .size = size};
+    return 0;
+}
+
+static void catch_up(void *argument)
+{
+    struct member *member = argument;
+    const struct warmcell_host *host = member->veth->host;
+    if (member->busy || journal_write(member, &(struct error){0}) < 0)
+        member->journal.retry = host->timer(host, RETRY_PAUSE, catch_up, member);
+}
+
+/* Old rules could bring back one that was withdrawn, so they are cut off. That takes neither room nor a
+ * descriptor. */
+static void fall_behind(struct member *member, const char *path, bool rules_changed)
+{
+    const struct warmcell_host *host = member->veth->host;
+    struct journal *journal = &member->journal;
+    if (!journal->retry) {
+        autofree char *message =
+            xformat("cannot write %s: %m; until that works, a restart may close what sandbox %s can reach",
+                    path, member->id);
+        host->log(host, WARMCELL_LOG_WARNING, message);
+        journal->retry = host->timer(host, RETRY_PAUSE, catch_up, member);
     }
-    end(member, stream);
+    if (rules_changed)
+        journal->size = journal->first_line;
+    if (truncate(path, (off_t)journal->size) < 0)
+        unlink(path);
 }
 
 /* `lookups` is NULL for the rules. */
 static void append(struct member *member, const struct lookup *lookups, size_t count)
 {
-    if (member->journal_size > LARGEST_JOURNAL) {
-        journal_write(member);
+    struct journal *journal = &member->journal;
+    if (!journal->retry && journal->size > LARGEST_JOURNAL && journal_write(member, &(struct error){0}) == 0)
         return;
-    }
-    FILE *stream = begin(member, "a");
-    for (size_t i = 0; stream && i < count; i++)
+    autofree char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_text(&text, &size);
+    for (size_t i = 0; i < count; i++)
         print_lookup(stream, &lookups[i]);
-    if (stream && !lookups)
+    if (!lookups)
         print_rules(stream, member);
-    end(member, stream);
+    fclose(stream);
+
+    autofree char *path = path_join(member->veth->host->state_dir, member->id);
+    bool may_grow = !journal->retry && journal->size <= LARGEST_JOURNAL;
+    autoclose int fd = may_grow ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    if (fd >= 0 && write_all(fd, text, size) == 0)
+        journal->size += size;
+    else
+        fall_behind(member, path, !lookups);
 }
 
 void journal_add_rules(struct member *member)
@@ -104,6 +126,12 @@ void journal_add_rules(struct member *member)
 void journal_add_lookups(struct member *member, const struct lookup *lookups, size_t count)
 {
     append(member, lookups, count);
+}
+
+void journal_close(struct member *member)
+{
+    if (member->journal.retry)
+        member->veth->host->cancel(member->veth->host, member->journal.retry);
 }
 
 static struct member *read_link_line(struct veth *veth, const char *id, const struct strv *words)
@@ -145,8 +173,12 @@ struct member *journal_read(struct veth *veth, const char *id)
     autofree char *path = path_join(veth->host->state_dir, id);
     size_t size = 0;
     autofree char *text = read_file(path, 2 * LARGEST_JOURNAL, &size);
-    if (!text || !size || text[size - 1] != '\n')
+    /* Half a line is of a change that was never answered. */
+    char *last = text ? strrchr(text, '\n') : NULL;
+    if (!last || (last + 1 < text + size && truncate(path, last + 1 - text) < 0))
         return NULL;
+    last[1] = '\0';
+    const struct journal journal = {.first_line = strcspn(text, "\n") + 1, .size = strlen(text)};
     struct member *member = NULL;
     char *lines = NULL;
     for (char *line = strtok_r(text, "\n", &lines); line; line = strtok_r(NULL, "\n", &lines)) {
@@ -162,6 +194,6 @@ struct member *journal_read(struct veth *veth, const char *id)
         }
     }
     if (member)
-        member->journal_size = size;
+        member->journal = journal;
     return member;
 }

@@ -62,6 +62,7 @@ void member_free(struct member *member)
     struct veth *veth = member->veth;
     leave_gate(member);
     lookups_resume(member);
+    journal_close(member);
     LIST_REMOVE(member, list);
     tree_remove(&veth->by_id, member->id, by_text);
     tree_remove(&veth->by_slot, &member->slot, by_number);
@@ -189,9 +190,10 @@ static void link_made(void *argument)
         autoscript struct script script = {.table = member->veth->table.name};
         table_enrol(&member->link, "add element", &script);
         go_live(member);
-        journal_write(member);
         member->result = monitor_run(member->veth, &script, &member->err);
     }
+    if (member->result == 0)
+        member->result = journal_write(member, &member->err);
     hand_over(member);
     member_rest(member);
 }

@@ -8,6 +8,13 @@
 #include "plugins/common/report.h"
 #include "plugins/common/veth/internal.h"
 
+/* One with a suffix was being written afresh. */
+static bool is_stray_journal(const struct veth *veth, const char *name)
+{
+    autofree char *id = xstrndup(name, strcspn(name, "."));
+    return is_sandbox_id(id) && !member_find(veth, name);
+}
+
 static int remove_strays(struct veth *veth, struct error *err)
 {
     struct if_nameindex *links = if_nameindex();
@@ -22,7 +29,7 @@ static int remove_strays(struct veth *veth, struct error *err)
     autostrv struct strv names = {0};
     list_folder(AT_FDCWD, veth->host->state_dir, &names);
     for (size_t i = 0; i < names.count; i++)
-        if (is_sandbox_id(names.items[i]) && !member_find(veth, names.items[i]))
+        if (is_stray_journal(veth, names.items[i]))
             journal_remove(veth, names.items[i]);
     return result;
 }
