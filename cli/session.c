@@ -12,6 +12,8 @@
 #include "client/control.h"
 #include "manager/private.h"
 
+#define RESTART_PATIENCE (3 * SECOND)
+
 /* What must be cleaned up, by the main thread or by the one that waits for a signal, whichever comes first.
  */
 static struct {
@@ -23,12 +25,19 @@ static struct {
     sigset_t signals;
 } held = {.lock = PTHREAD_MUTEX_INITIALIZER, .claiming = PTHREAD_MUTEX_INITIALIZER};
 
+/* It waits a little for a manager that is restarting. */
 static void release_last(void)
 {
-    warmcell_sandbox *sandbox = held.count ? held.sandboxes[held.count - 1] : NULL;
+    if (!held.count)
+        return;
+    warmcell_sandbox *sandbox = held.sandboxes[held.count - 1];
     struct warmcell_error error;
-    if (sandbox && warmcell_release(sandbox, WARMCELL_UNTIL_GONE, &error) &&
-        error.code != WARMCELL_ERROR_NOT_FOUND)
+    int64_t give_up = clock_now() + (held.manager.pid ? 0 : RESTART_PATIENCE);
+    int code = 0;
+    while ((code = warmcell_release(sandbox, WARMCELL_UNTIL_GONE, &error)) == WARMCELL_ERROR_NO_MANAGER &&
+           clock_now() < give_up)
+        nanosleep(TIMESPEC(100 * MILLISECOND), NULL);
+    if (code && code != WARMCELL_ERROR_NOT_FOUND)
         log_warning("sandbox %s stays until its lease expires: %s", warmcell_sandbox_id(sandbox),
                     error.message);
 }

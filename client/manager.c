@@ -195,7 +195,9 @@ void *control_call(warmcell_manager *manager, const struct rpc_method *method, c
     if (response)
         return response;
 
-    if (status.code == RPC_UNAVAILABLE)
+    if (status.code == RPC_UNAVAILABLE && text_after(status.text, "the manager ")) /* its own words */
+        client_error(error, WARMCELL_ERROR_NO_MANAGER, "%s", status.text);
+    else if (status.code == RPC_UNAVAILABLE)
         client_error(error, WARMCELL_ERROR_NO_MANAGER, "cannot reach the manager at %s: %s", manager->address,
                      status.text);
     else if (status.code == RPC_DEADLINE_EXCEEDED && clock_now() - started >= timeout - 10 * MILLISECOND)

@@ -13,6 +13,7 @@ from .errors import DeniedError, Error, InvalidError, NoManagerError, NotFoundEr
 
 _HANDLE_VERSION = 1
 _ATTEMPTS = 3
+_RESTART_PATIENCE = 3
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -93,6 +94,18 @@ class Lease:
 
     def call(self, method: str, timeout: float = CONTROL_TIMEOUT, **fields: Any) -> _wire.Message:
         return self._manager.call(method, timeout, id=self.grant.id, lease_token=self.grant.lease_token, **fields)
+
+    def release(self) -> None:
+        """It waits a little for a manager that is restarting."""
+        give_up = time.monotonic() + _RESTART_PATIENCE
+        while True:
+            try:
+                self.call("Release")
+                return
+            except NoManagerError:
+                if time.monotonic() > give_up:
+                    raise
+                time.sleep(0.1)
 
     def expect_end(self, ttl_us: int) -> None:
         """It was set to end that long from now, perhaps before the next renewal. 0 stands for a time not known."""

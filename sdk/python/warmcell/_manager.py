@@ -75,6 +75,8 @@ class Manager:
         return _wire.Channel("Manager", self.address, ("manager.warmcell", root, key, chain))
 
     def _explain(self, code: str, details: str) -> Error:
+        if code == "UNAVAILABLE" and details.startswith("the manager "):  # its own words
+            return NoManagerError(details)
         if code == "UNAVAILABLE":
             return NoManagerError(f"cannot reach the manager at {self.address}: {details}")
         if code == "DEADLINE_EXCEEDED" and details.lower() == "deadline exceeded":

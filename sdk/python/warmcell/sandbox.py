@@ -1,6 +1,7 @@
 """A sandbox, for code that may block."""
 
 import contextlib
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from ._guest import Guest
 from ._manager import Manager
 from ._sending import Source
 from .commands import Command, OnOutput, Process
-from .errors import Error, InvalidError, NotFoundError, SandboxGoneError
+from .errors import Error, InvalidError, NoManagerError, NotFoundError, SandboxGoneError
 from .files import Files
 from .results import Denial, Result
 
@@ -194,7 +195,7 @@ class Sandbox:
         was_released, self._guest.released = self._guest.released, True
         try:
             if not was_released:
-                self._guest.lease.call("Release")
+                self._guest.lease.release()
         except NotFoundError:
             pass
         except BaseException:
@@ -221,7 +222,10 @@ class Sandbox:
             self.detach()
             return
         with contextlib.suppress(*[Error] * (kind is not None)):  # it must not hide the first exception
-            self.release()
+            try:
+                self.release()
+            except NoManagerError as error:  # nor fail work that is done
+                warnings.warn(f"sandbox {self.id} stays until its lease expires: {error}", stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id}>"
