@@ -1,4 +1,7 @@
 /* Who may do what, and how many claims each caller has. */
+#include <stdio.h>
+
+#include "base/text.h"
 #include "base/tree.h"
 #include "manager/internal.h"
 
@@ -28,15 +31,32 @@ void access_count(struct managed_pool *pool, const char *owner, int change)
     free(holder);
 }
 
+static int check_admitted(const struct managed_pool *pool, const struct caller *caller,
+                          const struct access_entry **entry, struct error *err)
+{
+    *entry = access_find(&pool->config->access, &caller->credentials);
+    if (*entry || caller->is_operator)
+        return 0;
+    return error_set(err, EACCES, "pool \"%s\" does not admit %s; %s", pool->name, caller->name,
+                     pool->config->access.count
+                         ? "its `access` setting says whom it does"
+                         : "it is for the manager's own user, root and the group \"warmcell\"");
+}
+
+int access_check_again(const struct managed_pool *pool, const struct lease *lease, struct error *err)
+{
+    struct caller caller = {.credentials = lease->credentials, .is_operator = lease->by_operator};
+    snprintf(caller.name, sizeof caller.name, "%s", lease->owner);
+    caller.credentials.certificate = text_after(lease->owner, "name:");
+    return pool->config ? check_admitted(pool, &caller, &(const struct access_entry *){NULL}, err) : 0;
+}
+
 int access_check_claim(const struct managed_pool *pool, const struct caller *caller,
                        const struct claim *claim, struct error *err)
 {
-    const struct access_entry *entry = access_find(&pool->config->access, &caller->credentials);
-    if (!entry && !caller->is_operator)
-        return error_set(err, EACCES, "pool \"%s\" does not admit %s; %s", pool->name, caller->name,
-                         pool->config->access.count
-                             ? "its `access` setting says whom it does"
-                             : "it is for the manager's own user, root and the group \"warmcell\"");
+    const struct access_entry *entry = NULL;
+    if (check_admitted(pool, caller, &entry, err) < 0)
+        return error_result(err);
     const struct holder *holder = entry && entry->max_leases ? find_holder(pool, caller->name) : NULL;
     if (holder && holder->count - engine_count_displaced(&pool->pool, claim) >= entry->max_leases)
         return error_set(err, EDQUOT, "pool \"%s\" limits %s to %u lease%s (max_leases); release one",
@@ -46,10 +66,11 @@ int access_check_claim(const struct managed_pool *pool, const struct caller *cal
 
 bool access_is_known(const struct caller *caller)
 {
-    const struct config *config = caller->manager->config;
     bool known = caller->is_operator || caller->credentials.is_default;
-    for (size_t i = 0; !known && i < config->pool_count; i++)
-        known = access_find(&config->pools[i].access, &caller->credentials);
+    const struct managed_pool *pool = NULL;
+    TAILQ_FOREACH (pool, &caller->manager->pools, link)
+        known = known || find_holder(pool, caller->name) ||
+                (pool->config && access_find(&pool->config->access, &caller->credentials));
     return known;
 }
 

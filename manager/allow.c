@@ -19,14 +19,16 @@ enum {
     MAX_WAITING_CHANGES = 64
 };
 
-/* What a reload has forbidden since, a lease of an earlier generation cannot ask for either. */
-int allow_check(const struct generation *generation, const struct rules *rules, struct error *err)
+/* What a reload has forbidden since, a lease of an earlier generation may keep, but not ask for. */
+int allow_check(const struct generation *generation, const struct rules *rules, const struct rules *held,
+                struct error *err)
 {
     const struct managed_pool *pool = generation->pool;
-    bool has_later_terms = generation != pool->current && pool->config && pool->config->policy.plugin;
+    bool has_later_terms = generation != pool->current && pool->config;
     for (rule_list at = rules_items(rules); *at; at++)
         if (assembly_grants(&generation->assembly, *at, err) < 0 ||
-            (has_later_terms && assembly_permits(pool->config, *at, err) < 0))
+            (has_later_terms && !rules_cover(rules_items(held), *at) &&
+             assembly_permits(pool->config, *at, err) < 0))
             return error_result(err);
     return 0;
 }
@@ -166,7 +168,7 @@ void serve_allow(struct rpc_call *call, const void *message, void *caller)
     struct error err;
     if (rules_parse_all(&rules, (const char *const *)request->allow, request->n_allow, &err) < 0)
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "%s", err.text);
-    else if (allow_check(generation, &rules, &err) < 0)
+    else if (allow_check(generation, &rules, &lease->rules, &err) < 0)
         rpc_call_fail(call, RPC_FAILED_PRECONDITION, "%s", err.text);
     else if (!generation->assembly.policy)
         reply(call, lease);

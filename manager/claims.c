@@ -115,7 +115,7 @@ int claim_check(struct lease *lease, const struct generation *generation, struct
             err, ENETUNREACH,
             "pool \"%s\" has no network policy, so its sandboxes cannot be reached from another host",
             lease->pool_name);
-    if (allow_check(generation, &lease->rules, err) < 0)
+    if (allow_check(generation, &lease->rules, &(struct rules){0}, err) < 0)
         return error_result(err);
     lease->checked_for = generation->recipe;
     return 0;
@@ -133,6 +133,9 @@ static struct lease *read_claim(struct managed_pool *pool, const PROTO(ClaimRequ
     lease->claim.deadline = lease->record.arrived_at + request->wait_us;
     lease->claim.ttl = request->ttl_us;
     lease->client_certificate = request->client_certificate;
+    lease->credentials = caller->credentials;
+    lease->credentials.certificate = NULL;
+    lease->by_operator = caller->is_operator;
     lease->wait = request->wait_us;
     if (caller->our_host)
         lease->public_host = xstrdup(request->manager_host[0] ? request->manager_host : caller->our_host);

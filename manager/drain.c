@@ -33,7 +33,7 @@ void drain_tend(struct manager *manager)
         return;
     const struct managed_pool *pool = NULL;
     TAILQ_FOREACH (pool, &manager->pools, link)
-        if (pool->pool.waiting)
+        if (pool->pool.waiting || pool->pool.count[SANDBOX_DESTROYING])
             return;
     answer_all(manager, RPC_OK, NULL);
 }

@@ -34,6 +34,10 @@ bool claim_commit(struct claim *claim)
     struct lease *lease = lease_of(claim);
     const struct managed_sandbox *sandbox = managed_sandbox(claim->sandbox);
     struct error err;
+    if (access_check_again(sandbox->pool, lease, &err) < 0) {
+        claim_refuse(claim, REFUSAL_DENIED, err.text);
+        return false;
+    }
     if (claim_check(lease, sandbox->generation, &err) < 0) {
         claim_refuse(claim, REFUSAL_NOT_PERMITTED, err.text);
         return false;

@@ -84,7 +84,7 @@ void listener_drain(struct listener *listener);
 void listener_close(struct listener *listener);
 
 /* access.c */
-/* Whether any pool admits the caller. */
+/* Whether any pool admits the caller, or has a lease of the caller's. */
 bool access_is_known(const struct caller *caller);
 /* Both are false after they have failed the call. */
 bool access_check_known(struct rpc_call *call, const struct caller *caller);
@@ -92,6 +92,8 @@ bool access_check_operator(struct rpc_call *call, const struct caller *caller);
 /* Whether the caller may make this claim: -EACCES, or -EDQUOT at its limit. */
 int access_check_claim(const struct managed_pool *pool, const struct caller *caller,
                        const struct claim *claim, struct error *err);
+/* Whether its caller is still admitted, since a reload may have come while the claim waited. */
+int access_check_again(const struct managed_pool *pool, const struct lease *lease, struct error *err);
 /* Counts a claim that the engine has taken, or with -1, one that has ended. */
 void access_count(struct managed_pool *pool, const char *owner, int change);
 
@@ -103,6 +105,8 @@ int state_take(struct config *config, bool is_private, int *lock, struct error *
 /* recovery.c */
 /* Brings the stored generations and leases back, with no plugin open yet. */
 int recover(struct manager *manager, struct error *err);
+/* Once clients can connect: no lease ends before its holder has had a moment to renew it. */
+void recover_finish(struct manager *manager);
 
 /* transition.c: from the pools that there are to those of a config, in full or not at all. */
 struct transition;

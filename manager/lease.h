@@ -23,6 +23,8 @@ struct lease {
     /* Until the reply. The client's certificate is in the call's request, and nowhere else. */
     struct rpc_call *call;
     const char *client_certificate;
+    struct credentials credentials; /* without the certificate; the groups are the listener's */
+    bool by_operator;
     int64_t wait;
     char *public_host;    /* for a client on another host, else NULL */
     uint64_t checked_for; /* the recipe that was found to serve it */
@@ -101,7 +103,8 @@ void serve_release(struct rpc_call *call, const void *request, void *caller);
 void serve_get_lease(struct rpc_call *call, const void *request, void *caller);
 
 /* allow.c */
-int allow_check(const struct generation *generation, const struct rules *rules, struct error *err);
+int allow_check(const struct generation *generation, const struct rules *rules, const struct rules *held,
+                struct error *err);
 /* Takes the rules. */
 void allow_set(struct lease *lease, struct rules *rules);
 /* As the store has them. */

@@ -48,7 +48,7 @@ struct lease *lease_find_guarded(struct rpc_call *call, const struct caller *cal
     if (!lease || managed_sandbox(lease->claim.sandbox)->generation->stage == STAGE_RECONCILED)
         return lease;
     rpc_call_fail(call, RPC_UNAVAILABLE,
-                  "it has restarted, and has yet to take back the network of sandbox %s", id);
+                  "the manager has restarted, and has yet to take back the network of sandbox %s", id);
     return NULL;
 }
 
@@ -92,10 +92,15 @@ void serve_release(struct rpc_call *call, const void *message, void *context)
         lease->ended_by = xstrdup(caller->name);
         engine_end(&lease->claim, OUTCOME_RELEASED, manager_now(lease->manager));
     }
-    if (request->wait_until_gone && !lease->gone)
-        lease_await(call, lease, true);
-    else
+    const struct managed_sandbox *left =
+        request->wait_until_gone ? sandbox_find(lease->manager, lease->id) : NULL;
+    if (!left)
         lease_answer(call, lease, true);
+    else if (left->generation->stage == STAGE_CLOSED)
+        rpc_call_fail(call, RPC_FAILED_PRECONDITION, "the lease has ended, but sandbox %s still runs: %s",
+                      lease->id, left->pool->pool.last_error);
+    else
+        lease_await(call, lease, true);
 }
 
 void serve_get_lease(struct rpc_call *call, const void *message, void *caller)

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "base/places.h"
+#include "base/text.h"
 #include "base/unix_socket.h"
 #include "manager/door.h"
 #include "manager/internal.h"
@@ -178,7 +179,19 @@ struct listener *listener_open(struct manager *manager, struct error *err)
     return listener;
 }
 
-/* The file's mode is a first wall, unless a pool names callers whom no mode can describe. */
+static bool others_hold_leases(const struct manager *manager)
+{
+    autofree char *own = xformat("uid:%u", geteuid());
+    const struct lease *lease = NULL;
+    TAILQ_FOREACH (lease, &manager->in_force, link)
+        if (text_after(lease->owner, "uid:") && strcmp(lease->owner, own) != 0 &&
+            strcmp(lease->owner, "uid:0") != 0)
+            break;
+    return lease;
+}
+
+/* The file's mode is a first wall, unless there are callers whom no mode can describe: those whom a pool
+ * names, and those who must go on renewing what an earlier config gave them. */
 void listener_admit(struct listener *listener)
 {
     if (!listener || !listener->door)
@@ -187,6 +200,7 @@ void listener_admit(struct listener *listener)
     mode_t mode = listener->clients == (gid_t)-1 ? 0600 : 0660;
     for (size_t i = 0; i < config->pool_count && !listener->manager->options->is_private; i++)
         mode |= access_names_ids(&config->pools[i].access) ? 0666 : 0;
+    mode |= others_hold_leases(listener->manager) ? 0666 : 0;
     if (fchmodat(AT_FDCWD, config->socket_path, mode, AT_SYMLINK_NOFOLLOW) < 0)
         log_warning("cannot set the mode of %s: %m", config->socket_path);
 }

@@ -189,6 +189,7 @@ static int start(struct daemon *daemon, struct config *config, struct error *err
     }
     autostrv struct strv changes = {0};
     transition_commit(transition, &changes);
+    recover_finish(manager);
     return 0;
 }
 

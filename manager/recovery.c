@@ -2,7 +2,6 @@
  * first moment, so that they can be renewed while their plugins are still opening. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/param.h>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -63,7 +62,7 @@ static int restore_lease(void *context, const struct stored_lease *row, struct e
     int64_t left = manager_time(manager, row->expires_at) - now;
     struct managed_sandbox *sandbox = sandbox_new(generation, row->id);
     engine_adopt(&pool->pool, &sandbox->sandbox, &lease->claim,
-                 now + (left <= 0 ? TIME_FOR_A_LAPSED_LEASE : MAX(left, TIME_TO_RECONNECT)), now);
+                 now + (left <= 0 ? TIME_FOR_A_LAPSED_LEASE : left), now);
     access_count(pool, lease->owner, 1);
     lease_begin(lease);
     return 0;
@@ -98,6 +97,14 @@ int recover(struct manager *manager, struct error *err)
         return error_result(err);
     find_unstored_generations(manager);
     return 0;
+}
+
+void recover_finish(struct manager *manager)
+{
+    int64_t now = manager_now(manager);
+    struct lease *lease = NULL;
+    TAILQ_FOREACH (lease, &manager->in_force, link)
+        engine_renew(&lease->claim, TIME_TO_RECONNECT, true, now);
 }
 
 static void adopt(void *context);

@@ -108,7 +108,7 @@ void serve_status(struct rpc_call *call, const void *request, void *context)
     autofree PROTO(PoolStatus) **pools = xcalloc(most, sizeof(PROTO(PoolStatus) *));
     size_t count = 0;
     TAILQ_FOREACH (pool, &manager->pools, link)
-        if (pool->config || pool->pool.count[SANDBOX_LEASED]) {
+        if (pool->config || pool_size(&pool->pool)) {
             pools[count] = describe_pool(pool, &messages[count]);
             count++;
         }

@@ -97,3 +97,26 @@ def test_certificate_names_are_admitted_and_limited_apart_from_users(serve, warm
 def test_bad_access_is_refused_with_its_line(warmcell, access, words):
     message = warmcell("check", "--config", warmcell.write_config(f"{PROCESS} access = {access};"), status=2).err
     assert words in message and "warmcell.conf:3:" in message
+
+
+def test_caller_whom_a_reload_shuts_out_keeps_its_lease_and_loses_its_place(serve, warmcell, ordinary):
+    pool = f"{PROCESS} min = 0; capacity = 1;"
+    manager = serve(pool + f'access = {{ users = [ "{ORDINARY_UID}" ]; }};')
+    ordinary.env["WARMCELL_MANAGER"] = warmcell.env["WARMCELL_MANAGER"]
+    held = ordinary("claim").out.strip()
+    with ordinary.start("claim") as waiting:
+        manager.wait_until(waiting=1)
+        manager.reload(pool)
+        ordinary("renew", held, "--ttl", "1h")
+        assert "does not admit" in ordinary("claim", status=1).err
+        warmcell("release", held)
+        assert b"does not admit" in waiting.communicate(timeout=60)[1]
+
+    manager.reload(pool + f'access = {{ users = [ "{ORDINARY_UID}" ]; }};')
+    held = ordinary("claim").out.strip()
+    manager.terminate()
+    manager.configure(pool)
+    manager.start()
+    ordinary("release", held)
+    warmcell("reload")
+    assert manager.socket.stat().st_mode & 0o007 == 0

@@ -226,3 +226,12 @@ def test_drain_refuses_new_claims_serves_those_that_wait_and_ends_with_the_last_
     warmcell("drain", "--cancel")
     manager.wait_until(1, ready=2)
     manager.claim()
+
+
+def test_lease_may_keep_its_rules_and_get_no_more_once_the_policy_is_gone(serve, warmcell):
+    manager = serve(f'{PROCESS} policy = {{ plugin = "witness"; }}; egress = {{ permit = [ "*.test" ]; }};')
+    sandbox = manager.claim("--allow", "a.test", "--allow", "b.test")
+    manager.reload(PROCESS)
+    assert "more than egress.permit" in warmcell("allow", sandbox.id, "c.test", status=1).err
+    warmcell("allow", sandbox.id, "a.test:443")
+    assert "more than egress.permit" in warmcell("allow", sandbox.id, "b.test", status=1).err

@@ -142,17 +142,39 @@ def test_leases_keep_the_config_that_made_them_when_the_file_has_changed(serve, 
 
 def test_lease_whose_plugin_is_missing_goes_on_until_that_is_back(serve, warmcell):
     plugin = Path(shutil.copy(warmcell.build / "plugins/process.so", warmcell.folder / "mine.so"))
-    manager = serve(f'min = 0; max = 0; allocator = {{ plugin = "{plugin}"; }};')
+    manager = serve(f'name = "old"; min = 0; max = 0; allocator = {{ plugin = "{plugin}"; }};')
     sandbox = manager.claim()
     manager.kill()
     away = plugin.rename(plugin.with_suffix(".away"))
     manager.configure(PROCESS)
     manager.start()
-    assert "mine.so" in manager.wait_until(ready=2, leased=1)["last_error"]
+    assert "mine.so" in manager.wait_until(1, leased=1)["last_error"]
     warmcell("renew", sandbox.id, "--ttl", "1h")
+    assert "still runs" in warmcell("release", sandbox.id, status=1).err
+    warmcell("drain", "--timeout", "300ms", status=1)
+    assert manager.pool(1)["destroying"] == 1
     away.rename(plugin)
-    sandbox.release()
+    warmcell("drain")
     assert not remains_of(sandbox.id, manager.state)
+
+
+def test_clients_release_across_a_restart_and_finished_work_is_no_failure(serve, warmcell):
+    manager = serve(PROCESS)
+    address = f"unix:{manager.socket}"
+    with warmcell.start("run", "--", "cat", stdin=subprocess.PIPE) as run:
+        with sdk.Sandbox.create(manager=address):
+            run.stdin.write(b"begun\n"), run.stdin.flush(), run.stdout.readline()
+            manager.kill()
+            run.stdin.close()
+            restart = threading.Timer(0.3, manager.start)
+            restart.start()
+        restart.join()
+        assert (run.wait(), run.stderr.read(), manager.leases()) == (0, b"", {})
+
+    with pytest.warns(match="stays until its lease expires"), sdk.Sandbox.create(manager=address) as left:
+        manager.kill()
+    manager.start()
+    assert list(manager.leases()) == [left.id]
 
 
 def overwrite(offset, data):
