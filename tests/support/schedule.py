@@ -8,6 +8,7 @@ LONGEST_FIRST = [
     "install",
     "network",
     "restart",
+    "faults",
     "lazy_commit",
     "network_failures",
     "commands",
@@ -16,7 +17,11 @@ LONGEST_FIRST = [
     "client_commands",
     "manager",
     "network_setup",
+    "access",
+    "reload",
+    "kata",
     "other_clients",
+    "outputs",
 ]
 
 # On each axis: the value that the plain build always runs, and one that it may leave to the sanitizer build.
