@@ -23,10 +23,12 @@ from warmcell import Sandbox
 CLUSTER = BUILD.parent / "tools/cluster"
 IMAGE = "localhost/sandbox:1"
 WARM = 6
+BURST_PERIOD = 0.1
 CLAIM_PERIOD = 0.5
 PAUSE = 0.02  # before each command: an agent's do not come back to back
 LABELS = {
-    "claim": "a claim with no rules, while the pool refills",
+    "claim": "a claim with no rules, from a full pool",
+    "refilling": "the same, while the pool refills on these cores",
     "pod": "peer: a pod of one container, from `kubectl run` to ready",
     "command": "/bin/echo through warmcell",
     "kubectl_exec": "peer: /bin/echo through `kubectl exec`, in the same pod",
@@ -49,13 +51,13 @@ def counting(into: Counter[str]) -> Iterator[None]:
     into.update(requests()[before:])
 
 
-def served(warm: int) -> AbstractContextManager[Pool]:
+def served(warm: int, bounds: str = "") -> AbstractContextManager[Pool]:
     """Under runc, since the cluster's way to gVisor would slow `kubectl exec` down."""
     settings = f"""
         sandbox = {{ image = "{IMAGE}"; }}; policy = {{ plugin = "networkpolicy"; }};
         allocator = {{ plugin = "kubernetes"; guest_image = "localhost/warmcell:dev"; runtime_class = "";
                        cpu_request = 0.01; memory_request = "32M"; }};"""
-    return served_with(settings, warm)
+    return served_with(bounds + settings, warm)
 
 
 def create_pods(count: int) -> list[float]:
@@ -76,19 +78,21 @@ def create_pods(count: int) -> list[float]:
     return times
 
 
-def measure_claims(count: int, samples: Samples, asked: Counter[str]) -> int:
-    """Returns how many found no ready pod."""
-    with served(WARM) as pool, pool.sampler() as sampler:
-        with counting(asked):
-            samples["claim"] = []
-            for _ in range(count):
-                # The cores also run the cluster, and may replace pods more slowly than this takes them.
-                while not pool.status().ready:
-                    time.sleep(0.1)
-                samples["claim"] += sampler.ask("bare_claim", 1, CLAIM_PERIOD)
-        status = pool.status()
+def measure_claims(count: int, samples: Samples, asked: Counter[str]) -> None:
+    """Its capacity keeps the pool from refilling, as if that happened on other nodes."""
+    with served(count, f"capacity = {count}; max_starting = 4;") as pool, pool.sampler() as sampler, counting(asked):
+        samples["claim"] = sampler.ask("bare_hold", count, BURST_PERIOD)
     samples["pod"] = create_pods(max(3, count // 20))
-    return int(status.claims - status.hits)
+
+
+def measure_refilling(count: int, samples: Samples) -> None:
+    samples["refilling"] = []
+    with served(WARM) as pool, pool.sampler() as sampler:
+        for _ in range(count):
+            # The cores also run the cluster, and may replace pods more slowly than this takes them.
+            while not pool.status().ready:
+                time.sleep(0.1)
+            samples["refilling"] += sampler.ask("bare_claim", 1, CLAIM_PERIOD)
 
 
 def measure_commands(count: int, idle_seconds: int, samples: Samples, asked: Counter[str]) -> None:
@@ -118,12 +122,14 @@ def measure(quick: bool, only: str | None) -> dict[str, dict[str, object]]:
     def times_faster(fast: str, slow: str) -> float:
         return round(percentile(samples[slow], 0.5) / percentile(samples[fast], 0.5), 1)
 
-    if only != "commands":
-        findings["claims that waited for a pod"] = measure_claims(count, samples, asked)
-        findings["API requests meanwhile"] = dict(asked)
+    if only in (None, "claims"):
+        measure_claims(count, samples, asked)
+        findings["API requests during the claims from a full pool"] = dict(asked)
         findings["a claim, times faster than creating a pod (target: 20)"] = times_faster("claim", "pod")
         findings["a claim's P99 is under 21 ms"] = percentile(samples["claim"], 0.99) < 21
-    if only != "claims":
+    if only in (None, "refilling"):
+        measure_refilling(count, samples)
+    if only in (None, "commands"):
         asked.clear()
         measure_commands(count, idle_seconds, samples, asked)
         findings[f"API requests in {idle_seconds} idle seconds (target: none but watches)"] = dict(asked)
@@ -147,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run kubernetes", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="10 samples in place of 100; too few for a P99")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--only", choices=["claims", "commands"])
+    parser.add_argument("--only", choices=["claims", "refilling", "commands"])
     options = parser.parse_args()
     if os.geteuid() != 0:
         sys.exit("bench/run: the cluster needs root")

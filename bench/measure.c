@@ -103,6 +103,14 @@ static void hold(int64_t due)
     report(due);
 }
 
+static void hold_without_rules(int64_t due)
+{
+    const struct warmcell_claim_options options = {.size = sizeof options, .flags = WARMCELL_NO_RENEWAL};
+    held = xrealloc(held, held_count + 1, sizeof(void *));
+    check(warmcell_claim(manager, &options, &held[held_count++], &error));
+    report(due);
+}
+
 static void drop(int64_t due)
 {
     check(!held_count);
@@ -137,6 +145,7 @@ static const struct {
     {"claim", claim_and_release},
     {"bare_claim", claim_without_rules},
     {"hold", hold},
+    {"bare_hold", hold_without_rules},
     {"drop", drop},
     {"argv", run_argv},
     {"script", run_script},
