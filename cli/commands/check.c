@@ -70,7 +70,7 @@ static int check_main(const struct command *self, char **argv)
     bool json = false;
     const struct flag flags[] = {
         {"--config", "F", "the config file", .text = &path},
-        {"--json", NULL, "print the pools as JSON, with every default filled in", .toggle = &json},
+        {"--json", NULL, "print each pool's main settings as JSON, defaults included", .toggle = &json},
         {0},
     };
     command_parse(self, argv, flags);

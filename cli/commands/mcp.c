@@ -25,6 +25,6 @@ const struct command command_mcp = {
     .details =
         "It claims a sandbox at the first tool call, and releases it when stdin ends. When no manager is "
         "named or\nrunning, it starts a private one with gVisor. The model cannot change the allow rules.",
-    .example = "warmcell mcp --copy ./project --allow pypi.org",
+    .example = "warmcell mcp --copy ./project --allow example.com",
     .main = mcp_main,
 };
