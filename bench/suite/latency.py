@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from warmcell import Sandbox
+
 from . import peers
 from .pool import floor
 from .sampler import Sampler
@@ -62,10 +64,11 @@ def _commands(stage: Stage, kind: str, argv: list[str], command: str | list[str]
         stage.pool.sandbox() as sandbox,
         stage.pool.sampler(sandbox) as client,
         floor(sandbox, *argv) as inside,
+        Sandbox.connect(sandbox.handle()) as python,  # the floor's open call would spare it the start of a thread
     ):
 
         def in_python() -> None:
-            if sandbox.run(command).stdout != "hi\n":
+            if python.run(command).stdout != "hi\n":
                 raise RuntimeError(f"{command} failed")
 
         takers: Takers = {
