@@ -361,3 +361,18 @@ def test_journal_that_cannot_be_written_costs_no_lease_and_brings_back_no_withdr
         manager.wait_until(ready=2, leased=3)
         for sandbox, reached in ((torn, old), (caught_up, new), (behind, None)):
             assert_reach(sandbox, {target: OPEN if target == reached else REFUSED for target in (old, new)})
+
+
+def test_gate_that_outlasts_its_manager_costs_no_lease(serve):
+    with serve() as manager:
+        sandbox = manager.claim(*allowing("a.test:7000"))
+        gate = gate_of(manager)
+        os.kill(gate, signal.SIGSTOP)  # as on a busy host, it still has its sockets
+        try:
+            manager.kill()
+            manager.start()
+            assert manager.wait_until(ready=2)["leased"] == 1
+        finally:
+            os.kill(gate, signal.SIGKILL)
+        wait_for(lambda: gate not in processes_naming("warmcell-gate"), "the gate to end")
+        assert_reach(sandbox, {"a.test:7000": OPEN})

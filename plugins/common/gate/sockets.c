@@ -6,6 +6,8 @@ enum {
     BACKLOG = 32
 };
 
+/* The gate of a manager that was killed may still have the port. Only sockets of our own user can share it.
+ */
 static int open_one(int type, const char *link, const struct address *address, uint16_t port)
 {
     static const int on = 1;
@@ -13,6 +15,7 @@ static int open_one(int type, const char *link, const struct address *address, u
     autoclose int fd = socket(address->family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, link, (socklen_t)strlen(link)) < 0 ||
         setsockopt(fd, IPPROTO_IP, IP_FREEBIND, &on, sizeof on) < 0 || /* the link may be down */
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on) < 0 ||
         (type == SOCK_STREAM && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0) ||
         bind(fd, (struct sockaddr *)&name, endpoint_to_socket(address, port, &name)) < 0 ||
         (type == SOCK_STREAM && listen(fd, BACKLOG) < 0))

@@ -231,8 +231,8 @@ void lookups_resume(struct member *member);
 int journal_write(struct member *member, struct error *err);
 void journal_add_rules(struct member *member);
 void journal_add_lookups(struct member *member, const struct lookup *lookups, size_t count);
-/* NULL when it is missing or damaged, or of another subnet. */
-struct member *journal_read(struct veth *veth, const char *id);
+/* NULL on failure: ENODEV when it is missing or damaged, or of another subnet. */
+struct member *journal_read(struct veth *veth, const char *id, struct error *err);
 void journal_close(struct member *member);
 void journal_remove(const struct veth *veth, const char *id);
 

@@ -168,11 +168,16 @@ static bool read_line(struct member *member, const struct strv *words)
     return true;
 }
 
-struct member *journal_read(struct veth *veth, const char *id)
+struct member *journal_read(struct veth *veth, const char *id, struct error *err)
 {
     autofree char *path = path_join(veth->host->state_dir, id);
     size_t size = 0;
-    autofree char *text = read_file(path, 2 * LARGEST_JOURNAL, &size);
+    autofree char *text = is_sandbox_id(id) ? read_file(path, 2 * LARGEST_JOURNAL, &size) : xstrdup("");
+    if (!text && errno != ENOENT && errno != EFBIG) {
+        error_fill_errno(err, "cannot read %s", path);
+        return NULL;
+    }
+    error_fill(err, ENODEV, "its network was not recorded");
     /* Half a line is of a change that was never answered. */
     char *last = text ? strrchr(text, '\n') : NULL;
     if (!last || (last + 1 < text + size && truncate(path, last + 1 - text) < 0))

@@ -45,22 +45,28 @@ static bool is_unowned(const void *context, const struct address *address)
     return !wire_has(&four);
 }
 
-/* One that cannot be taken back is a stray, so it loses its link. */
-static void take_back(struct veth *veth, const char *id)
+/* One that can never be taken back is a stray, so it loses its link. Any other failure is tried again. */
+static int take_back(struct veth *veth, const char *id, struct error *err)
 {
-    struct member *member = is_sandbox_id(id) && !member_find(veth, id) ? journal_read(veth, id) : NULL;
-    struct error err = {.text = "its network was not recorded"};
-    if (member && member_adopt(member, &err) < 0)
+    if (member_find(veth, id))
+        return 0;
+    struct member *member = journal_read(veth, id, err);
+    if (member && member_adopt(member, err) == 0)
+        return 0;
+    if (member)
         member_free(member);
-    if (!member_find(veth, id))
-        veth->host->lost(veth->host, id, WARMCELL_LOST_DIED, err.text);
+    if (err->code != ENODEV && err->code != E2BIG)
+        return error_wrap(err, "cannot take back the network of sandbox %s", id);
+    veth->host->lost(veth->host, id, WARMCELL_LOST_DIED, err->text);
+    return 0;
 }
 
 /* The new table replaces the old one in one transaction, so the sandboxes that are kept notice nothing. */
 static int reconcile(struct veth *veth, const char *const *keep, struct error *err)
 {
     for (; *keep; keep++)
-        take_back(veth, *keep);
+        if (take_back(veth, *keep, err) < 0)
+            return error_result(err);
     if (remove_strays(veth, err) < 0 || table_install(veth, err) < 0 ||
         conntrack_forget(veth->conntrack, is_unowned, veth, err) < 0)
         return error_result(err);
