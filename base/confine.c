@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -27,4 +28,13 @@ int confine_writes(const char *writable)
         mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &host, sizeof host) < 0)
         return -1;
     return mount_setattr(AT_FDCWD, writable, 0, &own, sizeof own);
+}
+
+int confine_proc(void)
+{
+    autoclose int self = open_tree(AT_FDCWD, "/proc/self", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (self < 0 || mount("none", "/proc", "tmpfs", 0, "size=4k,mode=755") < 0 ||
+        mkdir("/proc/self", 0555) < 0)
+        return -1;
+    return move_mount(self, "", AT_FDCWD, "/proc/self", MOVE_MOUNT_F_EMPTY_PATH);
 }

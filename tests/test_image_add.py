@@ -251,8 +251,12 @@ def test_no_layer_archive_or_tool_writes_outside(user):
     ]
     for number, layer in enumerate(layers):
         user("image", "add", "y", layout(user.folder / f"oci{number}", says(""), layer), status=None)
-    (user.folder / "a.tar").write_bytes(through_link)
-    user("image", "add", "y", "oci-archive:a.tar", status=2)
+    by_descriptor = [f"/proc/self/fd/{number}{'/..' * 20}" for number in range(3, 7)]
+    inherited = os.open(outside, os.O_RDONLY)
+    for root in ("", *by_descriptor, f"/proc/self/fd/{inherited}{'/..' * 20}", f"/proc/{os.getpid()}/root"):
+        (user.folder / "a.tar").write_bytes(tar(symlink("link", f"{root}{outside}"), entry("link/new")))
+        user("image", "add", "y", "oci-archive:a.tar", status=2, pass_fds=[inherited])
+    os.close(inherited)
     env = fake_tool(user, "umoci", f"touch $TMPDIR/own && touch {outside}/new")
     assert "outside/new': Read-only" in user("image", "add", "y", "good", status=2, env=env).err
     assert os.listdir(outside) == ["kept"] and (outside / "kept").stat().st_nlink == 1

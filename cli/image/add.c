@@ -53,7 +53,7 @@ static int run_skopeo(struct job *job, const char *transport, const char *path, 
         strv_add(&argv, "--src-tls-verify=false");
     STRV_ADD(&argv, "--", from);
     strv_addf(&argv, TRANSPORT_OCI "%s:image", job->layout);
-    return tool_run(strv_items(&argv), job->work, job->lock, err);
+    return tool_run(strv_items(&argv), job->work, err);
 }
 
 static int copy_from_file(struct job *job, struct error *err)
@@ -111,7 +111,7 @@ static int unpack(struct job *job, struct error *err)
     /* Rootless for root too: all files become this user's, and no device is made. */
     const char *const argv[] = {job->umoci, "--log=error", "raw",    "unpack", "--rootless",
                                 "--image",  image,         unpacked, NULL};
-    if (make_folders(above, 0700, err) < 0 || tool_run(argv, job->work, job->lock, err) < 0 ||
+    if (make_folders(above, 0700, err) < 0 || tool_run(argv, job->work, err) < 0 ||
         tidy_root(unpacked, &job->size, err) < 0)
         return error_result(err);
     return rename(unpacked, rootfs) < 0 ? error_errno(err, "cannot create %s", rootfs)

@@ -51,17 +51,18 @@ int tool_interruption(void)
     return interruption;
 }
 
-__attribute__((noreturn)) static void become(const char *const *argv, const char *writable, int lock,
-                                             int output, pid_t parent)
+__attribute__((noreturn)) static void become(const char *const *argv, const char *writable, int output,
+                                             pid_t parent)
 {
     /* skopeo draws its progress on stdout. */
     autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (dup2(isatty(STDERR_FILENO) ? STDERR_FILENO : null, STDOUT_FILENO) < 0 ||
-        dup2(null, STDIN_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 || fcntl(lock, F_SETFD, 0) < 0)
+        dup2(null, STDIN_FILENO) < 0 || dup2(output, STDERR_FILENO) < 0 ||
+        close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         _exit(NOT_STARTED);
     umask(022); /* for the folders that a layer implies */
     setenv("TMPDIR", writable, true);
-    if (confine_writes(writable) < 0) {
+    if (confine_writes(writable) < 0 || confine_proc() < 0) {
         perror("cannot confine it to the image store, which takes Linux 5.12, and CAP_SYS_ADMIN or user "
                "namespaces");
     } else if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent && !interruption) {
@@ -103,7 +104,7 @@ static int explain_crash(const char *name, const char *writable, struct error *e
                      name, (double)disk.f_bavail * (double)disk.f_frsize / MIB);
 }
 
-int tool_run(const char *const *argv, const char *writable, int lock, struct error *err)
+int tool_run(const char *const *argv, const char *writable, struct error *err)
 {
     autofree char *name = path_last_name(argv[0]);
     autoclose int output = memfd_create("output", MFD_CLOEXEC);
@@ -113,7 +114,7 @@ int tool_run(const char *const *argv, const char *writable, int lock, struct err
     if (child < 0)
         return error_errno(err, "cannot start %s", name);
     if (child == 0)
-        become(argv, writable, lock, output, parent);
+        become(argv, writable, output, parent);
 
     running = child;
     if (interruption)

@@ -12,6 +12,6 @@ void tool_defer_signals(void);
 /* The signal that came, or 0. */
 int tool_interruption(void);
 
-/* `lock` is a descriptor that the tool holds while it lives. The error has the tool's last words, and is
+/* The error has the tool's last words, and is
  * EINVAL when the tool itself gave up, but ENOSPC when that was for want of space. */
-int tool_run(const char *const *argv, const char *writable, int lock, struct error *err);
+int tool_run(const char *const *argv, const char *writable, struct error *err);
