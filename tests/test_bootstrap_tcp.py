@@ -1,7 +1,9 @@
 """Bootstrap over TCP, and canaries: the real guest, started by a test's allocator in a network namespace of its own."""
 
 import contextlib
+import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -153,3 +155,12 @@ def test_canary_is_destroyed_when_the_manager_stops(serve, pool):
     assert manager.stop() == 0
     assert f"detach {canary}" in manager.log and "canary -125" in manager.log
     assert not processes_naming(canary)
+
+
+def test_guest_that_is_a_containers_first_process_ends_at_sigterm(serve, pool):
+    manager = serve(pool(before='set -- "$@" --container'))
+    manager.wait_until(ready=1)
+    [unshare] = processes_naming(f"{manager.state.parent}/shown")
+    first = int(subprocess.check_output(["pgrep", "-P", str(unshare)]))
+    os.kill(first, signal.SIGTERM)
+    manager.wait_until(destroyed=1)

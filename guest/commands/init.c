@@ -10,9 +10,9 @@
 
 int init_run(const struct settings *settings, int server, struct error *err)
 {
-    /* For commands to inherit. Keepers put back the two that are ignored here. */
+    /* For commands to inherit. Keepers put back the three that init and a container's stop need. */
     for (int number = 1; number < NSIG; number++)
-        if (number != SIGPIPE)
+        if (number != SIGPIPE && number != SIGTERM)
             signal(number, number == SIGCHLD ? SIG_IGN : SIG_DFL); /* the kernel reaps */
     /* Stdout is for the server's one line. */
     if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0)

@@ -85,6 +85,7 @@ void keeper_run(const struct settings *settings, int server)
     /* What commands inherit is set here, once, and not on each command's path. */
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
     umask(022);
 
     sigset_t children;
