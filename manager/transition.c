@@ -61,13 +61,25 @@ static int add_generation(const struct transition *self, struct step *step, stru
     return 0;
 }
 
+static bool is_start(const struct transition *self)
+{
+    return self->config == self->manager->config;
+}
+
+/* Leases need a manager that runs, so at a start that has some, a pool that cannot open only stays shut. */
+static int open_generation(const struct transition *self, const struct step *step, struct error *err)
+{
+    int result = generation_open(step->generation, self->config, step->config, err);
+    return is_start(self) && !TAILQ_EMPTY(&self->manager->in_force) ? 0 : result;
+}
+
 static int open_plugins(const struct transition *self, struct step *step, struct error *err)
 {
     struct managed_pool *pool = step->pool;
     if (!still_serves(pool->current, step->config)) {
         step->generation = find_closed(pool, step->config->recipe);
         if ((!step->generation && add_generation(self, step, err) < 0) ||
-            generation_open(step->generation, self->config, step->config, err) < 0)
+            open_generation(self, step, err) < 0)
             return error_result(err);
     }
     if (pool->estimator && estimator_fits(pool->estimator, step->config) && !pool->pool.estimate.failing)
@@ -92,10 +104,10 @@ static bool has_leftovers(const struct manager *manager)
 static int start_policy(const struct transition *self, const struct step *step, struct error *err)
 {
     const struct manager *manager = self->manager;
-    if (!step->generation || manager->options->only_sweep)
+    if (!step->generation || step->generation->stage == STAGE_CLOSED || manager->options->only_sweep)
         return 0;
     int result = generation_start_policy(step->generation, err);
-    if (result != -EADDRINUSE || self->config != manager->config || !has_leftovers(manager))
+    if (result != -EADDRINUSE || !is_start(self) || !has_leftovers(manager))
         return result;
     generation_close(step->generation);
     return 0;

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import images
-from support.harness import give_subordinate_id, wait_for, with_own_mounts
+from support.harness import PROCESS, give_subordinate_id, wait_for, with_own_mounts
 from support.images import busybox, entry, folder, layout, symlink, tar
 
 
@@ -120,3 +120,17 @@ def test_pin_that_nobody_removed_lapses(warmcell, cause):
     (store / "pins" / ("0" * 16)).symlink_to(pin)
     warmcell("image", "rm", "app")
     assert not list(store.glob("*/*"))
+
+
+def test_manager_with_leases_starts_though_another_pools_image_is_gone(warmcell, serve):
+    add_version(warmcell, "one")
+    manager = serve(PROCESS, f'name = "app"; {PROCESS} min = 1; max = 1; sandbox = {{ image = "app"; }};')
+    sandbox = manager.claim()
+    manager.terminate()
+    warmcell("image", "rm", "app")
+    manager.start()
+    warmcell("renew", sandbox.id, "--ttl", "1h")
+    assert 'no image "app"' in warmcell("claim", "--pool", "app", "--wait", "0.1", status=1).err
+    assert manager.pool(1)["ready"] == 0 and 'no image "app"' in warmcell("reload", status=2).err
+    add_version(warmcell, "two")
+    assert manager.claim("--pool", "app").sh("cat /version") == "two"
