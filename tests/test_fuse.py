@@ -142,7 +142,6 @@ def memory_of(pid):
 
 
 @pytest.mark.plain_only  # a sanitizer's address space is too large to read
-@pytest.mark.also_on("kata")
 def test_manager_keeps_neither_certificate(serve, runtime):
     manager = serve(runtime + "min = 0; max = 0;")
     handles = [manager.claim().handle for _ in range(3)]

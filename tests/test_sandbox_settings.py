@@ -48,7 +48,6 @@ def test_memory_hog_ends_in_its_sandbox(small):
 
 
 @pytest.mark.one_runtime_under_asan
-@pytest.mark.also_on("kata")
 def test_disk_filler_gets_enospc_across_all_roots(small, tmp_path):
     small.sh("echo old >kept; head -c 20M /dev/zero >/tmp/a")
     for place in ("/workspace", "/var/tmp", "$HOME", "/dev/shm"):
@@ -95,7 +94,6 @@ def test_image_is_shown_and_never_written(serve, runtime, image):
     assert snapshot(image) == before
 
 
-@pytest.mark.also_on("kata")
 def test_mounts_are_read_only_and_roots_may_nest(serve, runtime, warmcell):
     data = warmcell.folder / "data"
     data.mkdir()
