@@ -15,6 +15,7 @@ from .stage import Stage
 # Before each sample: an agent's commands do not come back to back, and caches and cores cool down.
 PAUSE = 0.02
 SCRIPT_PERIOD = 0.05
+CLAIM_PERIOD = 0.5
 
 Takers = dict[str, Callable[[], list[float]]]
 
@@ -42,7 +43,7 @@ def _claims(stage: Stage, suffix: str, count: int, period: float) -> None:
 
 
 def claims(stage: Stage) -> None:
-    _claims(stage, "", stage.size.claims, 0.5)
+    _claims(stage, "", stage.size.claims, CLAIM_PERIOD)
     takers: Takers = {
         "cold_runsc": lambda: [stage.runsc.cold("script")],
         "bubblewrap": lambda: [peers.bubblewrap()],

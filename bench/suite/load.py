@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from .latency import CLAIM_PERIOD
 from .pool import Pool, served
 from .stage import Stage
 
@@ -98,7 +99,7 @@ def leases(stage: Stage) -> None:
 
         def sample(name: str, count: int) -> None:
             pool.settle()
-            stage.samples[name] += claimer.ask("claim", count, 0.15)
+            stage.samples[name] += claimer.ask("claim", count, CLAIM_PERIOD)
 
         def crowd(what: str) -> None:
             for number, holder in enumerate(holders):
