@@ -5,7 +5,7 @@
 #include "manager/internal.h"
 
 #define SHORTEST_PAUSE (2 * SECOND)
-#define LONGEST_PAUSE MINUTE
+#define LONGEST_PAUSE (15 * SECOND)
 
 static bool is_current(const struct generation *self)
 {
@@ -18,7 +18,7 @@ static bool needs_policy(const struct generation *self)
     return !self->pool->manager->options->only_sweep && (is_current(self) || generation_count_leases(self));
 }
 
-/* A pool that is shut is tried often. */
+/* The pause grows slowly, since claims wait for a pool that is shut; but a try may cost canaries. */
 static bool must_retry(struct generation *self, const struct error *failure)
 {
     if (!failure)
@@ -28,8 +28,7 @@ static bool must_retry(struct generation *self, const struct error *failure)
         is_current(self) ? "the pool is shut" : "sandboxes of an earlier config cannot be taken back yet",
         failure->text);
     generation_problem(self, message);
-    self->pause =
-        is_current(self) ? SHORTEST_PAUSE : MIN(MAX(2 * self->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
+    self->pause = MIN(MAX(self->pause + self->pause / 8, SHORTEST_PAUSE), LONGEST_PAUSE);
     self->due = manager_now(self->pool->manager) + self->pause;
     return true;
 }
