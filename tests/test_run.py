@@ -145,10 +145,10 @@ def test_missing_or_old_runsc_says_how_to_install_it(alone, version):
 
 
 def test_doctor_finds_both_allocators_working_for_root(alone):
-    found = {
-        entry["name"]: (entry["works"], entry["unenforced_limits"]) for entry in alone.json("doctor")["allocators"]
-    }
-    assert found["gvisor"] == found["process"] == (True, [])
+    found = {entry["name"]: entry for entry in alone.json("doctor")["allocators"]}
+    for name in ("gvisor", "process"):
+        assert (found[name]["works"], found[name]["unenforced_limits"]) == (True, [])
+    assert "run --config" in found["kubernetes"]["problem"]
 
 
 def test_ordinary_user_gets_gvisor_and_is_told_what_is_not_enforced(ordinary):

@@ -20,7 +20,8 @@ struct finding {
     char *runtime;
     struct strv unenforced;
     char *warning;
-    char *problem; /* NULL when it ran a command */
+    char *problem;     /* NULL when it ran a command */
+    bool needs_config; /* so it is not tried */
     struct private_manager manager;
 };
 
@@ -46,6 +47,8 @@ static int check_allocator(struct config *config, struct finding *finding, struc
 
 static void start_manager(struct finding *finding)
 {
+    if (finding->needs_config)
+        return;
     struct error err;
     bool is_policy = finding->kind == WARMCELL_KIND_POLICY;
     struct config *config = config_embedded(is_policy ? NULL : finding->name, &err);
@@ -79,6 +82,17 @@ static void try_command(struct finding *finding)
     warmcell_process_close(process);
 }
 
+static struct finding new_finding(const char *name, uint32_t kind, const struct plugin *plugin)
+{
+    struct finding finding = {.name = xstrdup(name), .kind = kind};
+    for (const struct warmcell_option *at = plugin ? plugin->schema : NULL; at && at->name; at++)
+        finding.needs_config |= at->flags & WARMCELL_OPTION_REQUIRED;
+    if (finding.needs_config)
+        finding.problem =
+            xstrdup("it has a required option; try it with `warmcell run --config FILE -- true`");
+    return finding;
+}
+
 static size_t find_plugins(struct finding **findings)
 {
     const struct strv no_folders = {0};
@@ -92,7 +106,7 @@ static size_t find_plugins(struct finding **findings)
         struct plugin *plugin = plugin_load(names.items[i], 0, &no_folders, &err);
         uint32_t kind = plugin ? plugin->descriptor.kind : WARMCELL_KIND_ALLOCATOR;
         if (kind != WARMCELL_KIND_ESTIMATOR)
-            (*findings)[count++] = (struct finding){.name = xstrdup(names.items[i]), .kind = kind};
+            (*findings)[count++] = new_finding(names.items[i], kind, plugin);
         plugin_free(plugin);
     }
     return count;
@@ -122,7 +136,7 @@ static void print_as_json(const struct finding *findings, size_t count, const ch
 static void print_finding(const struct finding *at)
 {
     if (at->problem) {
-        printf("%s: does not work: %s\n", at->name, at->problem);
+        printf("%s: %s: %s\n", at->name, at->needs_config ? "not tried" : "does not work", at->problem);
     } else if (at->kind == WARMCELL_KIND_POLICY) {
         printf("%s: works; sandboxes can have a network with allow rules\n", at->name);
     } else {
