@@ -74,7 +74,10 @@ def print_report(figures: dict[str, Figure], verdicts: list[Verdict], missing: d
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.set_defaults(size="full")
-    for name, text in (("quick", "about two minutes; too few samples for a P99"), ("smoke", "only to see that it runs")):
+    for name, text in (
+        ("quick", "about two minutes; too few samples for a P99"),
+        ("smoke", "only to see that it runs"),
+    ):
         parser.add_argument(f"--{name}", dest="size", action="store_const", const=name, help=text)
     names = [row.__name__ for row in EACH_ROUND + ONCE]
     parser.add_argument("--only", action="append", choices=names, metavar="ROW", help=f"of {', '.join(names)}")
