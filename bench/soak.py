@@ -23,6 +23,7 @@ CLIENTS = 20
 WARM = 8
 PROCESS = 'plugin = "process";'
 GVISOR = 'plugin = "gvisor";'
+IDLE_GVISOR = f'{GVISOR} platform = "ptrace";'  # a hundred leased systrap sandboxes fill two cores while idle
 
 Results = dict[str, float]
 
@@ -132,17 +133,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run soak", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the work")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--platform", default="systrap", help="gVisor's platform")
     rows: dict[str, Callable[[], Results]] = {
         "process": lambda: cycles(PROCESS, 5000 // share),
-        "gvisor": lambda: cycles(gvisor, 500 // share),
-        "restart": lambda: restart(gvisor, 100 // share),
+        "gvisor": lambda: cycles(GVISOR, 500 // share),
+        "restart": lambda: restart(IDLE_GVISOR, 100 // share),
         "reloads": lambda: reloads(20 // share),
     }
     parser.add_argument("--only", action="append", choices=rows, help="one row")
     options = parser.parse_args()
     share = 10 if options.quick else 1
-    gvisor = f'{GVISOR} platform = "{options.platform}";'
 
     enter_own_namespaces()
     results = {}
