@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "plugins/common/veth/internal.h"
 #include "plugins/common/veth/netlink.h"
@@ -156,7 +157,9 @@ int subnet_check(const struct prefix *subnet, struct error *err)
 static uint32_t mark_of(const struct veth *veth)
 {
     uint64_t owner = strtoull(veth->host->owner, NULL, 16);
-    return 1U << 30 | (uint32_t)(owner >> (34 + GENERATION_BITS) << GENERATION_BITS) | (uint8_t)owner;
+    uint64_t pool =
+        hash_mix(owner >> GENERATION_BITS); /* the owners of pools "a" and "b" often begin alike */
+    return 1U << 30 | (uint32_t)(pool >> (34 + GENERATION_BITS) << GENERATION_BITS) | (uint8_t)owner;
 }
 
 static int set_mark(const struct prefix *subnet, uint32_t mark, bool present, struct error *err)
