@@ -24,10 +24,10 @@ struct lease {
     struct rpc_call *call;
     const char *client_certificate;
     struct credentials credentials; /* without the certificate; the groups are the listener's */
-    bool by_operator;
     int64_t wait;
     char *public_host;    /* for a client on another host, else NULL */
     uint64_t checked_for; /* the recipe that was found to serve it */
+    bool by_operator;
     char token[33];
 
     /* From then on. */
