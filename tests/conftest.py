@@ -38,6 +38,7 @@ def pytest_configure(config):
     config.pluginmanager.register(schedule)
     config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
     config.addinivalue_line("markers", "one_runtime_under_asan: the sanitizer build leaves gvisor out")
+    config.addinivalue_line("markers", "every_combination: the whole suite leaves none of its runs out")
     config.addinivalue_line("markers", "every_runtime: always runs on the runtimes that need a service too")
     config.addinivalue_line("markers", "also_on(plugin): always runs on the runtimes of that allocator too")
     config.addinivalue_line("markers", "local_only: never runs on those, not even with --every-test")

@@ -11,6 +11,7 @@ from support.harness import ORDINARY_UID, PROCESS, Sandbox, remains_of, wait_for
 
 
 @pytest.mark.also_on("kata")
+@pytest.mark.every_combination
 def test_release_leaves_nothing(manager):
     sandbox = manager.claim()
     sandbox.sh("setsid sleep 300 &")
@@ -35,6 +36,7 @@ def test_expiry_leaves_nothing_and_renewal_moves_it(manager):
 
 
 @pytest.mark.every_runtime
+@pytest.mark.every_combination
 def test_sandbox_that_dies_ends_its_lease_and_frees_its_key(manager):
     sandbox = manager.claim("--key", "agent/dies")
     with sandbox.start("echo started; sleep 300") as client:

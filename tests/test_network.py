@@ -64,6 +64,7 @@ def denied(sandbox):
     return {(entry["host"], entry["protocol"], entry["port"]): entry for entry in entries}
 
 
+@pytest.mark.every_combination
 def test_warm_sandbox_with_one_name_clones_and_installs_and_reaches_nothing_else(pool, claim):
     before = pool.wait_until(ready=2)
     sandbox = claim("a.test")
@@ -79,6 +80,7 @@ def test_warm_sandbox_with_one_name_clones_and_installs_and_reaches_nothing_else
 
 @pytest.mark.plain_only
 @pytest.mark.parametrize("allocator", ["gvisor"], indirect=True)
+@pytest.mark.parametrize("policy", ["nftables"], indirect=True)
 def test_pip_installs_a_wheel_into_a_venv(claim):
     script = """
         set -e; python3 -m venv venv
@@ -148,6 +150,7 @@ def test_rotating_addresses_work_at_once_and_open_connections_go_on(world, claim
 
 
 @pytest.mark.parametrize(("host", "rule"), [("b.test", "b.test:7000"), (GOOD6, "[2001:db8::/64]:7000-7001")])
+@pytest.mark.every_combination
 def test_withdrawing_a_rule_cuts_its_connections_and_no_other(claim, host, rule):
     sandbox = claim(rule, "api.a.test:7002")
     with conversation(sandbox, host, 7000) as doomed, conversation(sandbox, "api.a.test", 7002) as kept:

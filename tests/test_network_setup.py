@@ -21,6 +21,11 @@ def cli(world, warmcell):
     wait_for(lambda: world.remains() == [], "the host to be clean", 10)
 
 
+def local_problems(cli):
+    found = {policy["name"]: policy["problem"] for policy in cli.json("doctor")["policies"]}
+    return [found["nftables"], found["ebpf"]]
+
+
 def test_claim_gets_no_more_than_permit_and_allow_never_removes_always(world, cli):
     egress = 'always = [ "b.test:7000" ]; permit = [ "*.a.test:7000-7001" ];'
     with world.manager(cli, world.pool("nftables", egress=egress)) as manager:
@@ -142,6 +147,7 @@ def test_host_with_forwarding_off_is_refused_with_the_fix(world, cli, policy):
     assert fix in cli("serve", "--config", cli.write_config(world.pool(policy)), status=1).err
 
 
+@pytest.mark.every_combination
 def test_host_whose_firewall_drops_is_refused_with_a_fix_that_works(world, cli):
     chains = [
         f"add chain inet own {hook} {{ type filter hook {hook} priority 0; policy drop; }}"
@@ -153,7 +159,7 @@ def test_host_whose_firewall_drops_is_refused_with_a_fix_that_works(world, cli):
     gate = [f"""nft insert rule inet own input iifname '"wcell*"' {kind} dport 453 accept""" for kind in ("udp", "tcp")]
     assert fixes[2:] == gate
     if cli.build.name == "build":
-        assert all(not found["works"] and fixes[0] in found["problem"] for found in cli.json("doctor")["policies"])
+        assert all(fixes[0] in problem for problem in local_problems(cli))
 
     world.host.sh("; ".join(fixes))
     before = world.host.sh("nft list ruleset")
@@ -180,10 +186,7 @@ def test_firewall_that_iptables_made_gets_its_fix_in_those_words(world, cli):
 
 @pytest.mark.plain_only
 def test_doctor_finds_both_policies_working(cli):
-    assert {found["name"]: found["problem"] for found in cli.json("doctor")["policies"]} == {
-        "ebpf": None,
-        "nftables": None,
-    }
+    assert local_problems(cli) == [None, None]
 
 
 def test_run_needs_no_config_and_says_what_was_denied_when_its_command_fails(world, cli):

@@ -253,7 +253,7 @@ class Load(threading.Thread):
         super().__init__()
         self.manager, self.random, self.stopping = manager, random.Random(seed), False
         self.certificate = wire.identity()[1]
-        self.granted, self.held = granted, {}
+        self.granted, self.held, self.finished = granted, {}, False
 
     def step(self, channel):
         if len(self.held) < self.random.randint(1, 4):
@@ -313,9 +313,9 @@ def test_a_hundred_kills_under_load_lose_nothing_and_orphan_nothing(world, warmc
                 load.stopping = True
                 load.join()
 
-        assert all(load.finished for load in loads) and len(granted) == len(set(granted)) > 30
         events = list(map(json.loads, (warmcell.folder / "audit.log").read_text().splitlines()))
         assert [event for event in events if event["event"] == "end" and event["reason"] != "released"] == []
+        assert all(load.finished for load in loads) and len(granted) == len(set(granted)) > 30
         ticking.files.write({"stop": ""})
         ticks = ticker.wait()
         assert ticks.exit_code == 0 and ticks.stdout.split() == list(map(str, range(len(ticks.stdout.split()))))

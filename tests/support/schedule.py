@@ -24,35 +24,37 @@ LONGEST_FIRST = [
     "outputs",
 ]
 
-# On each axis: the value that the plain build always runs, and one that it may leave to the sanitizer build.
-AXES = {"allocator": ("gvisor", "process"), "policy": ("nftables", "ebpf")}
-# Files and runtimes for which one build is enough.
-LEFT_TO_SANITIZED = {"test_bootstrap_tcp", "test_kata", "test_kubernetes_client", "kata-runc"}
+# The values of each axis that a test prefers to run with on the plain build. All others go with the sanitizers.
+AXES = {"allocator": "gvisor", "policy": "nftables"}
 
 
 def params_of(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def combination(item, **changes):
-    params = params_of(item) | changes
-    return item.function, *((key, value if isinstance(value, str) else id(value)) for key, value in params.items())
+def case_of(item):
+    """What the runs of a test on several builds, allocators and policies have in common."""
+    others = ((key, value) for key, value in params_of(item).items() if key not in ("build", *AXES))
+    return item.function, *((key, value if isinstance(value, str) else id(value)) for key, value in others)
+
+
+def mismatches(item):
+    params = params_of(item)
+    is_plain = params.get("build") == "plain"
+    return sum((params[axis] == value) != is_plain for axis, value in AXES.items() if axis in params), is_plain
 
 
 def without_repeats(items):
-    """Such as plain × process, for a test that runs as plain × gvisor and as sanitized × process."""
-    present = set(map(combination, items))
+    """Each case runs with every allocator and every policy, but not with every pair, nor on both builds."""
+    covered = set()
 
-    def repeats(item):
-        params = params_of(item)
-        if params.get("build") != "plain" or combination(item, build="sanitized") not in present:
-            return False
-        return {item.path.stem, params.get("allocator")} & LEFT_TO_SANITIZED or any(
-            params.get(axis) == second and combination(item, **{axis: first}) in present
-            for axis, (first, second) in AXES.items()
-        )
+    def adds(item):
+        values = {(case_of(item), axis, params_of(item).get(axis)) for axis in AXES}
+        is_new = not values <= covered
+        covered.update(values)
+        return is_new or item.get_closest_marker("every_combination")
 
-    return [item for item in items if not repeats(item)]
+    return list(filter(adds, sorted(items, key=mismatches)))
 
 
 def place(item):
@@ -66,5 +68,6 @@ def place(item):
 def pytest_collection_modifyitems(config, items):
     yield
     if not config.option.keyword and not config.getoption("--every-test"):
-        items[:] = without_repeats(items)
+        kept = set(without_repeats(items))
+        items[:] = [item for item in items if item in kept]
     items.sort(key=place)
