@@ -114,6 +114,7 @@ def tree(tmp_path):
     return top
 
 
+@pytest.mark.every_combination
 def test_tree_keeps_all_on_its_way_in_across_and_out(client, tree, tmp_path):
     for _ in range(2):  # the second time, it merges into what is locked
         client.files.upload(tree, "in/tree")

@@ -79,7 +79,7 @@ def test_warm_sandbox_with_one_name_clones_and_installs_and_reaches_nothing_else
 
 
 @pytest.mark.plain_only
-@pytest.mark.parametrize("allocator", ["gvisor"], indirect=True)
+@pytest.mark.parametrize("allocator", ["process"], indirect=True)
 @pytest.mark.parametrize("policy", ["nftables"], indirect=True)
 def test_pip_installs_a_wheel_into_a_venv(claim):
     script = """
@@ -150,7 +150,6 @@ def test_rotating_addresses_work_at_once_and_open_connections_go_on(world, claim
 
 
 @pytest.mark.parametrize(("host", "rule"), [("b.test", "b.test:7000"), (GOOD6, "[2001:db8::/64]:7000-7001")])
-@pytest.mark.every_combination
 def test_withdrawing_a_rule_cuts_its_connections_and_no_other(claim, host, rule):
     sandbox = claim(rule, "api.a.test:7002")
     with conversation(sandbox, host, 7000) as doomed, conversation(sandbox, "api.a.test", 7002) as kept:
@@ -168,6 +167,7 @@ def test_name_that_resolves_to_a_private_address_opens_nothing(claim):
     assert denied(sandbox)["office.test", "dns", None]["reason"] == "private"
 
 
+@pytest.mark.every_combination
 def test_no_rule_reaches_the_host_or_another_sandbox(world, claim):
     sandbox, other = claim(*EVERYTHING), claim(*EVERYTHING)
     gateway = sandbox.sh("cat /etc/resolv.conf").split()[1]

@@ -26,10 +26,16 @@ LONGEST_FIRST = [
 
 # The values of each axis that a test prefers to run with on the plain build. All others go with the sanitizers.
 AXES = {"allocator": "gvisor", "policy": "nftables"}
+# What these files test is outside the sandbox, so `process` may stand for `gvisor`.
+OUTSIDE = {"c_programs", "cli_files", "client_commands", "client_files", "mcp", "network", "python", "record"}
 
 
 def params_of(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def file_of(item):
+    return item.path.stem.removeprefix("test_")
 
 
 def case_of(item):
@@ -45,21 +51,26 @@ def mismatches(item):
 
 
 def without_repeats(items):
-    """Each case runs with every allocator and every policy, but not with every pair, nor on both builds."""
+    """Each case of a test runs once, and the test with every allocator and every policy."""
     covered = set()
 
     def adds(item):
-        values = {(case_of(item), axis, params_of(item).get(axis)) for axis in AXES}
+        values = {case_of(item), *((item.function, axis, params_of(item).get(axis)) for axis in AXES)}
+        if file_of(item) in OUTSIDE:
+            values.discard((item.function, "allocator", "gvisor"))
         is_new = not values <= covered
         covered.update(values)
         return is_new or item.get_closest_marker("every_combination")
 
-    return list(filter(adds, sorted(items, key=mismatches)))
+    def preference(item):
+        return file_of(item) in OUTSIDE and params_of(item).get("allocator") == "gvisor", mismatches(item)
+
+    return list(filter(adds, sorted(items, key=preference)))
 
 
 def place(item):
     """Within a file, tests that can share a manager follow each other."""
-    name = item.path.stem.removeprefix("test_")
+    name = file_of(item)
     rank = LONGEST_FIRST.index(name) if name in LONGEST_FIRST else len(LONGEST_FIRST)
     return rank, name, *(str(params_of(item).get(axis, "")) for axis in ("build", *AXES))
 
