@@ -95,6 +95,7 @@ def test_guest_refuses_a_secret_that_is_open_or_damaged(warmcell, serve, pool, b
     assert complaint in (warmcell.folder / "guest.log").read_text()
 
 
+@pytest.mark.plain_only  # after failed handshakes, about 10 KB of OpenSSL's is now and then unfreed at the exit
 def test_guest_with_another_identity_is_never_ready(serve, pool):
     keep = "cp -n $secret ${secret%/*}/first; cp ${secret%/*}/first $secret"
     manager = serve(pool(keep, 'start_timeout = "1s";'))
