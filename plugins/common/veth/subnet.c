@@ -120,6 +120,14 @@ static bool may_share(const struct route *route, const struct prefix *subnet, ui
                                   route->prefix.length == subnet->length);
 }
 
+/* The links of a killed manager's unfinished starts vanish while the next one reads the routes. */
+static bool is_ours_or_gone(unsigned index, char name[IF_NAMESIZE])
+{
+    if (!if_indextoname(index, name))
+        return index && errno == ENXIO;
+    return text_after(name, LINK_PREFIX) || text_after(name, TRIAL_PREFIX);
+}
+
 /* `own` is our mark, or 0 to pass over every warmcell's. */
 static int check_free(const struct routes *routes, const struct prefix *subnet, uint32_t own,
                       struct error *err)
@@ -129,8 +137,7 @@ static int check_free(const struct routes *routes, const struct prefix *subnet, 
         char device[IF_NAMESIZE] = "";
         if ((!prefix_contains(subnet, &route->prefix) && !prefix_contains(&route->prefix, subnet)) ||
             (route->mark && (!own || may_share(route, subnet, own))) ||
-            (if_indextoname(route->device, device) &&
-             (text_after(device, LINK_PREFIX) || text_after(device, TRIAL_PREFIX))))
+            is_ours_or_gone(route->device, device))
             continue;
         if (own && route->mark >> GENERATION_BITS == own >> GENERATION_BITS)
             return error_set(err, EADDRINUSE,
