@@ -51,22 +51,24 @@ jansson = dependency('jansson')
 libuv = dependency('libuv')
 
 subdir('abi')
-subdir('base')
-subdir('rules')
 subdir('proto/warmcell/v1')
-subdir('rpc')
+subdir('lib')
 subdir('core')
 subdir('plugins')
-subdir('manager')
-subdir('sim')
-subdir('guest')
-subdir('client')
-subdir('cli')
+subdir('sdk/c')
+subdir('programs')
 
 # Declared here so that it lands at the top of the build folder.
-warmcell = executable('warmcell', cli_sources, c_args: default_plugins, dependencies: cli_dependencies, install: true)
+warmcell = executable(
+  'warmcell',
+  cli_sources,
+  mcp_sources,
+  c_args: default_plugins,
+  dependencies: cli_dependencies,
+  install: true,
+)
 
-subdir('packaging')
+subdir('deploy/packaging')
 subdir('bench')
 if get_option('tests')
   subdir('tests')

@@ -9,8 +9,8 @@
 #include <time.h>
 #include <warmcell.h>
 
-#include "base/clock.h"
-#include "base/files.h"
+#include "lib/base/clock.h"
+#include "lib/base/files.h"
 
 static struct warmcell_error error;
 static warmcell_manager *manager;

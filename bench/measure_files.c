@@ -7,8 +7,8 @@
 #include <string.h>
 #include <warmcell.h>
 
-#include "base/clock.h"
-#include "base/files.h"
+#include "lib/base/clock.h"
+#include "lib/base/files.h"
 
 enum {
     FILE_SIZE = 10240,

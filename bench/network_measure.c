@@ -9,8 +9,8 @@
 #include <string.h>
 #include <warmcell.h>
 
-#include "base/clock.h"
-#include "base/strv.h"
+#include "lib/base/clock.h"
+#include "lib/base/strv.h"
 
 enum {
     MOST_HELD = 256

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/text.h"
 #include "core/install.h"
+#include "lib/base/text.h"
 
 const char *assembly_isolation(const struct assembly *assembly)
 {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/path.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
 
 char *install_path(const char *name)
 {

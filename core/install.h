@@ -1,7 +1,7 @@
 /* Where the running program's own files are, in a build folder or under any install prefix. */
 #pragma once
 
-#include "base/memory.h"
+#include "lib/base/memory.h"
 
 /* `name` is "plugins" or "guest/warmcell-guest". The result is absolute, and may not exist. */
 NEVER_NULL char *install_path(const char *name);

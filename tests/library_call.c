@@ -5,7 +5,7 @@
 #include <string.h>
 #include <warmcell.h>
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
 static json_t *request;
 static char *heap;

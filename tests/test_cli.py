@@ -8,7 +8,7 @@ import pytest
 
 from support.harness import ROOT, with_own_mounts
 
-SUBCOMMANDS = sorted(path.stem for path in (ROOT / "cli/commands").glob("*.c"))
+SUBCOMMANDS = sorted(path.stem for path in (ROOT / "programs/cli/commands").glob("*.c"))
 
 
 def test_every_subcommand_has_help_with_an_example(warmcell):

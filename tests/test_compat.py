@@ -84,14 +84,14 @@ def test_guard_of_headers_tells_a_break_from_an_addition(tmp_path, header, chang
 def test_guard_of_the_library_tells_a_break_from_an_addition(build, tmp_path, code, soname, words):
     """It links the library again, with one function replaced and one added."""
     original, library, source = tmp_path / "network.o", tmp_path / "libwarmcell.so", tmp_path / "more.c"
-    objects = {path.name: path for path in (build / "client/libclient.a.p").glob("*.o")}
+    objects = {path.name: path for path in (build / "sdk/c/libclient.a.p").glob("*.o")}
     subprocess.run(["objcopy", "--localize-symbol=warmcell_allow", objects.pop("network.c.o"), original], check=True)
     types = "typedef struct warmcell_sandbox warmcell_sandbox; struct warmcell_error;"
     source.write_text(f"{types} {code} void warmcell_more(void) {{}}")
-    others = [original, *objects.values(), build / "rpc/librpc.a", build / "base/libbase.a"]
+    others = [original, *objects.values(), build / "lib/rpc/librpc.a", build / "lib/base/libbase.a"]
     argv = ["cc", "-g", "-shared", "-fPIC", f"-Wl,-soname,libwarmcell.so.{soname}", source, *others, "-o", library]
     subprocess.run(argv, check=True)
-    assert_reported(baselines.breaks("library.abi", abi.describe_library(library, ROOT / "client/warmcell.h")), words)
+    assert_reported(baselines.breaks("library.abi", abi.describe_library(library, ROOT / "sdk/c/warmcell.h")), words)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def test_every_source_includes_only_what_its_folder_may_use():
 def test_every_object_and_artefact_uses_only_what_its_folder_may_use(build):
     objects, artefacts = layers.objects_of(build), dict(layers.artefacts_of(build))
     assert {layers.layer_of(source) for source in objects.values()} == set(layers.MAY_USE) - {"abi"}
-    assert {"cli", "client", "guest", "plugins/estimators"} <= set(artefacts.values())
+    assert {"programs/cli", "sdk/c", "programs/guest", "plugins/estimators"} <= set(artefacts.values())
     assert list(layers.check_objects(objects)) == []
     assert [breach for path, layer in artefacts.items() for breach in layers.check_artefact(path, layer)] == []
 
@@ -25,18 +25,18 @@ def test_every_object_and_artefact_uses_only_what_its_folder_may_use(build):
 @pytest.mark.parametrize(
     ("line", "refused_in", "allowed_in"),
     [
-        ('#include "core/install.h"', "plugins/allocators/new", "cli"),
-        ('#include "../core/install.h"', "client", "sim"),
+        ('#include "core/install.h"', "plugins/allocators/new", "programs/cli"),
+        ('#include "../../core/install.h"', "sdk/c", "programs/sim"),
         ('#include "plugins/estimators/mpc/plan.h"', "plugins/estimators/pid", "plugins/estimators/mpc"),
-        ('#include "rpc/call.h"', "core", "plugins/common"),
-        ('#include "warmcell/v1/guest.pb-c.h"', "sim", "guest"),
-        ("#include <warmcell/host.h>", "base", "rules"),
-        ("#include <grpc/grpc.h>", "manager", "rpc"),
+        ('#include "lib/rpc/call.h"', "core", "plugins/allocators/new"),
+        ('#include "warmcell/v1/guest.pb-c.h"', "programs/sim", "programs/guest"),
+        ("#include <warmcell/host.h>", "lib/base", "lib/rules"),
+        ("#include <grpc/grpc.h>", "programs/manager", "lib/rpc"),
         ("#include <gsl/gsl_cdf.h>", "core", "plugins/estimators/new"),
-        ("#include <unistd.h>", "abi/warmcell", "base"),
-        ("bool is_gVisor;", "core/engine", "cli"),
-        ('strcmp(name, "fixed")', "core/config", "sim"),
-        ("int x;", "misc", "base"),
+        ("#include <unistd.h>", "abi/warmcell", "lib/base"),
+        ("bool is_gVisor;", "core/engine", "programs/cli"),
+        ('strcmp(name, "fixed")', "core/config", "programs/sim"),
+        ("int x;", "misc", "lib/base"),
     ],
 )
 def test_line_is_refused_only_in_the_wrong_folder(line, refused_in, allowed_in):
@@ -47,10 +47,10 @@ def test_line_is_refused_only_in_the_wrong_folder(line, refused_in, allowed_in):
 @pytest.mark.parametrize(
     ("function", "refused_in", "allowed_in"),
     [
-        ("install_path", "plugins/policies/new", "manager"),
-        ("grpc_init", "core", "rpc"),
-        ("gsl_cdf_poisson_P", "sim", "plugins/estimators/new"),
-        ("json_object", "base", "sim"),
+        ("install_path", "plugins/policies/new", "programs/manager"),
+        ("grpc_init", "core", "lib/rpc"),
+        ("gsl_cdf_poisson_P", "programs/sim", "plugins/estimators/new"),
+        ("json_object", "lib/base", "programs/sim"),
     ],
 )
 def test_call_with_no_header_is_refused_only_in_the_wrong_folder(build, tmp_path, function, refused_in, allowed_in):
@@ -66,5 +66,5 @@ def test_call_with_no_header_is_refused_only_in_the_wrong_folder(build, tmp_path
 
 
 def test_reserved_library_is_refused_in_the_wrong_artefact(build):
-    assert "links libgsl" in next(layers.check_artefact(build / "plugins/mpc.so", "cli"))
+    assert "links libgsl" in next(layers.check_artefact(build / "plugins/mpc.so", "programs/cli"))
     assert "links libgrpc" in next(layers.check_artefact(build / "warmcell", "core"))

@@ -8,11 +8,11 @@ import pytest
 from support.harness import ROOT
 
 pytestmark = pytest.mark.plain_only
-COMMANDS = re.findall(r"EACH\((\w+)\)", (ROOT / "cli/command.h").read_text().split("#define COMMANDS(EACH)")[1])
+COMMANDS = re.findall(r"EACH\((\w+)\)", (ROOT / "programs/cli/command.h").read_text().split("#define COMMANDS(EACH)")[1])
 
 
 def complete(warmcell, *words):
-    script = f"""source {ROOT}/packaging/completion.bash
+    script = f"""source {ROOT}/deploy/packaging/completion.bash
     COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
     _warmcell "$1" "${{@: -1}}" "${{@: -2:1}}"; echo "${{COMPREPLY[@]}}" """
     argv = ["bash", "-c", script, "-", warmcell.program, *words]
@@ -20,7 +20,7 @@ def complete(warmcell, *words):
 
 
 def page(build, name):
-    argv = ["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", build / f"packaging/man1/{name}.1"]
+    argv = ["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=400n", build / f"deploy/packaging/man1/{name}.1"]
     result = subprocess.run(argv, capture_output=True, text=True, check=True)
     assert result.stderr == ""
     return " ".join(result.stdout.split())

@@ -45,7 +45,7 @@ def test_later_minor_with_longer_structs_works(serve):
 
 def test_file_that_is_no_plugin_is_refused(warmcell, copied):
     whole = copied.read_bytes()
-    library = (warmcell.build / "client/libwarmcell.so").read_bytes()
+    library = (warmcell.build / "sdk/c/libwarmcell.so").read_bytes()
     for content in (b"", b"text\n", whole[:40], whole[:5000], library):
         copied.write_bytes(content)
         assert f"{copied} is not a warmcell plugin for ABI 1.0" in refusal(warmcell, copied)
@@ -98,12 +98,12 @@ def test_plugins_export_one_symbol_and_the_library_only_its_own(build):
         return subprocess.check_output(["nm", "-Dj", "--defined-only", path], text=True).split()
 
     assert {tuple(exported(path)) for path in build.glob("plugins/*.so")} == {("warmcell_plugin_entry",)}
-    header = (ROOT / "client/warmcell.h").read_text()
-    assert set(exported(build / "client/libwarmcell.so")) == set(re.findall(r"\b(warmcell_\w+)\(", header))
+    header = (ROOT / "sdk/c/warmcell.h").read_text()
+    assert set(exported(build / "sdk/c/libwarmcell.so")) == set(re.findall(r"\b(warmcell_\w+)\(", header))
 
 
 @pytest.mark.parametrize("compiler", [["gcc", "-std=c99", "-xc"], ["g++", "-std=c++11", "-xc++"]], ids=["c", "c++"])
 def test_public_headers_stand_alone_and_hide_no_padding(compiler):
-    for header in [*(ROOT / "abi/warmcell").glob("*.h"), ROOT / "client/warmcell.h"]:
+    for header in [*(ROOT / "abi/warmcell").glob("*.h"), ROOT / "sdk/c/warmcell.h"]:
         flags = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Wpadded", "-Werror"]
         subprocess.run([*compiler, *flags, header], check=True)

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
 struct id_list {
     id_t *items;

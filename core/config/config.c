@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "base/path.h"
-#include "base/text.h"
 #include "core/config/manager.h"
 #include "core/config/pool.h"
 #include "core/config/source.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 
 enum {
     MAX_POOLS = 256

@@ -1,13 +1,13 @@
 /* A manager's config: every value checked, every path absolute, every plugin loaded but not yet opened. */
 #pragma once
 
-#include "base/clock.h"
 #include "core/config/access.h"
 #include "core/config/egress.h"
 #include "core/config/listen.h"
 #include "core/config/sandbox.h"
 #include "core/plugin/loader.h"
 #include "core/plugin/options.h"
+#include "lib/base/clock.h"
 
 #define MIN_LEASE (100 * MILLISECOND)
 #define MAX_LEASE (365 * DAY)

@@ -1,6 +1,6 @@
 #include "core/config/digest.h"
 
-#include "base/hash.h"
+#include "lib/base/hash.h"
 
 static uint64_t digest(uint64_t seed, const config_setting_t *setting)
 {

@@ -1,7 +1,7 @@
 /* A pool's `egress` group. */
 #pragma once
 
-#include "rules/rules.h"
+#include "lib/rules/rules.h"
 
 struct egress_config {
     struct rules always;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 int place_locate(const struct place *place, const config_setting_t *setting)
 {

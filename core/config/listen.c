@@ -1,10 +1,10 @@
 #include "core/config/listen.h"
 
-#include "base/path.h"
-#include "base/places.h"
-#include "base/text.h"
-#include "base/unix_socket.h"
 #include "core/config/group.h"
+#include "lib/base/path.h"
+#include "lib/base/places.h"
+#include "lib/base/text.h"
+#include "lib/base/unix_socket.h"
 
 static const struct warmcell_option tls_schema[] = {
     {.name = "dir",

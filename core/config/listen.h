@@ -1,8 +1,8 @@
 /* Where a manager listens: `listen` and `tls` in the `manager` group. */
 #pragma once
 
-#include "base/strv.h"
-#include "rules/address.h"
+#include "lib/base/strv.h"
+#include "lib/rules/address.h"
 
 struct tcp_address {
     char *text; /* ADDRESS:PORT, or NULL for none */

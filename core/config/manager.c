@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/path.h"
-#include "base/places.h"
+#include "lib/base/path.h"
+#include "lib/base/places.h"
 
 static const struct warmcell_option schema[] = {
     {.name = "state_dir", .type = WARMCELL_OPTION_STRING},

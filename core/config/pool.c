@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/hash.h"
-#include "base/path.h"
-#include "base/text.h"
 #include "core/config/digest.h"
+#include "lib/base/hash.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 
 static const struct warmcell_option pool_schema[] = {
     {.name = "name",

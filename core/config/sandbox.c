@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/path.h"
-#include "base/text.h"
 #include "core/config/group.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 
 static const struct warmcell_option schema[] = {
     {.name = "rootfs", .type = WARMCELL_OPTION_STRING, .default_value = "host"},

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 
 #define SANDBOX_HOME "/home/user"
 

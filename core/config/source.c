@@ -5,9 +5,9 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/files.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/files.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 enum {
     MAX_SIZE = 1 << 20,

@@ -1,6 +1,6 @@
 /* Claims from arrival to the end of their leases: the queue, keys, repeated requests and expiry. */
-#include "base/tree.h"
 #include "core/engine/internal.h"
+#include "lib/base/tree.h"
 
 /* So that one claim that can never bind does not use up the whole pool. */
 enum {

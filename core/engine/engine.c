@@ -1,6 +1,6 @@
 /* The engine as a whole: its pools, its time and its end. */
-#include "base/tree.h"
 #include "core/engine/internal.h"
+#include "lib/base/tree.h"
 
 void engine_init(struct engine *engine, const struct engine_actions *actions, int64_t utc_at_zero)
 {

@@ -9,8 +9,8 @@
 #include <sys/queue.h>
 #include <warmcell/estimator.h>
 
-#include "base/clock.h"
 #include "core/engine/timers.h"
+#include "lib/base/clock.h"
 
 enum {
     MAX_WAITING_CLAIMS = 10000

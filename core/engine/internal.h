@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "base/memory.h"
 #include "core/engine/engine.h"
+#include "lib/base/memory.h"
 
 static inline struct engine *event_begin(struct engine *engine, int64_t now)
 {

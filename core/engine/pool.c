@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/text.h"
-#include "base/units.h"
 #include "core/engine/internal.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 #define FIRST_BACK_OFF (100 * MILLISECOND)
 #define LONGEST_BACK_OFF (10 * SECOND)

@@ -2,8 +2,8 @@
 
 #include <stdbool.h>
 
-#include "base/clock.h"
-#include "base/memory.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
 
 static bool is_before(const struct timer *a, const struct timer *b)
 {

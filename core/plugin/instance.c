@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/hash.h"
-#include "base/log.h"
-#include "base/random.h"
 #include "core/engine/engine.h"
 #include "core/plugin/spawn.h"
+#include "lib/base/hash.h"
+#include "lib/base/log.h"
+#include "lib/base/random.h"
 
 static void host_log(const struct warmcell_host *host, uint32_t level, const char *message)
 {

@@ -3,9 +3,9 @@
 
 #include <uv.h>
 
-#include "base/mailbox.h"
 #include "core/config/config.h"
-#include "rules/address.h"
+#include "lib/base/mailbox.h"
+#include "lib/rules/address.h"
 
 /* A policy's call of host->canary(). */
 struct canary_order {

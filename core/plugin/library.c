@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/hash.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/files.h"
+#include "lib/base/hash.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 /* Whoever owns the running program could change that instead, so `sudo build/warmcell` works. */
 static bool is_trusted(uid_t owner)

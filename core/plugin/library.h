@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 struct library {
     void *handle;

@@ -6,11 +6,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/path.h"
-#include "base/text.h"
 #include "core/install.h"
 #include "core/plugin/options.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 
 enum {
     MAX_OPTIONS = 256

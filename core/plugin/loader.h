@@ -5,9 +5,9 @@
 #include <warmcell/estimator.h>
 #include <warmcell/policy.h>
 
-#include "base/error.h"
-#include "base/strv.h"
 #include "core/plugin/library.h"
+#include "lib/base/error.h"
+#include "lib/base/strv.h"
 
 /* The core's own copies, at its own sizes: what an older plugin lacks is zero. */
 struct plugin {

@@ -1,7 +1,7 @@
 #include "core/plugin/operation.h"
 
-#include "base/text.h"
-#include "base/tree.h"
+#include "lib/base/text.h"
+#include "lib/base/tree.h"
 
 struct operation {
     uint64_t id;

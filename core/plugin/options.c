@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 static const struct {
     const char *name;

@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <warmcell/plugin.h>
 
-#include "base/error.h"
-#include "base/strv.h"
-#include "base/units.h"
+#include "lib/base/error.h"
+#include "lib/base/strv.h"
+#include "lib/base/units.h"
 
 struct option_value {
     const struct warmcell_option *option;

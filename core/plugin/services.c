@@ -1,8 +1,8 @@
 /* The host services that run on the loop: timers, watches, posts, background work and reports. */
-#include "base/thread.h"
-#include "base/tree.h"
 #include "core/plugin/instance.h"
 #include "core/plugin/operation.h"
+#include "lib/base/thread.h"
+#include "lib/base/tree.h"
 
 struct handle {
     uint64_t id;

@@ -3,7 +3,7 @@
 
 #include <warmcell/host.h>
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* Returns a pidfd. */
 int spawn_child(const struct warmcell_spawn *request, int32_t *pid, struct error *err);

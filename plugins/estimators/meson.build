@@ -1,15 +1,8 @@
-following_library = static_library(
-  'following',
-  files('common/arrivals.c', 'common/estimator.c'),
-  dependencies: [abi, base],
-)
-following = declare_dependency(link_with: following_library, dependencies: [base, libm])
-
 estimators = {
   'fixed': [files('fixed/fixed.c'), []],
-  'heuristic': [files('heuristic/heuristic.c'), [following]],
-  'pid': [files('pid/pid.c'), [following]],
-  'external': [files('external/child.c', 'external/external.c', 'external/protocol.c'), [following, jansson]],
+  'heuristic': [files('heuristic/heuristic.c'), [estimator]],
+  'pid': [files('pid/pid.c'), [estimator]],
+  'external': [files('external/child.c', 'external/external.c', 'external/protocol.c'), [estimator, jansson]],
   'mpc': [
     files(
       'mpc/blend.c',
@@ -22,6 +15,6 @@ estimators = {
       'mpc/season.c',
       'mpc/spread.c',
     ),
-    [following, dependency('gsl')],
+    [estimator, dependency('gsl')],
   ],
 }

@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <math.h>
 
-#include "base/files.h"
-#include "base/path.h"
-#include "base/text.h"
 #include "core/config/config.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
 #include "tests/fuzz/target.h"
 
 /* The linker sends the reader's calls here, so that no input chooses a file to load. */

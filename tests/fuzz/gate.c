@@ -2,8 +2,8 @@
  * after a byte with its length. */
 #include <sys/param.h>
 
-#include "plugins/gate/message.h"
-#include "rules/rules.h"
+#include "lib/rules/rules.h"
+#include "programs/dns-gate/message.h"
 #include "tests/fuzz/target.h"
 
 /* A copy, so that a read past its end is seen. */

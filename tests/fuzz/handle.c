@@ -4,8 +4,8 @@
 #include <grpc/grpc_security.h>
 #include <string.h>
 
-#include "base/memory.h"
-#include "client/warmcell.h"
+#include "lib/base/memory.h"
+#include "sdk/c/warmcell.h"
 #include "tests/fuzz/target.h"
 
 /* In place of libgrpc's, so that no input chooses an address to reach. */

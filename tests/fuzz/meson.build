@@ -6,17 +6,17 @@ endif
 
 guest_objects = static_library('guest_objects', objects: guest.extract_all_objects(recursive: false), build_by_default: false)
 rpc_links = ['-lgrpc', '-lgpr', '-lprotobuf-c', '-lssl', '-lcrypto']
-base_readers = ['base/error', 'base/memory', 'base/strv', 'base/text']
-rule_readers = ['rules/address', 'rules/cover', 'rules/list', 'rules/parse']
+base_readers = ['lib/base/error', 'lib/base/memory', 'lib/base/strv', 'lib/base/text']
+rule_readers = ['lib/rules/address', 'lib/rules/cover', 'lib/rules/list', 'lib/rules/parse']
 
 # For each: its own files, the files to instrument, libraries, and arguments for the linker.
 fuzzers = {
   'rules': [['rules'], rule_readers, [], []],
-  'gate': [['gate'], rule_readers + 'plugins/gate/message', [], ['-lldns']],
+  'gate': [['gate'], rule_readers + 'programs/dns-gate/message', [], ['-lldns']],
   'config': [
     ['config', 'target'],
     rule_readers + [
-      'base/path', 'base/units', 'core/config/config', 'core/config/egress', 'core/config/group', 'core/config/listen',
+      'lib/base/path', 'lib/base/units', 'core/config/config', 'core/config/egress', 'core/config/group', 'core/config/listen',
       'core/config/sandbox', 'core/config/source', 'core/plugin/options',
     ],
     [core_library],
@@ -25,26 +25,26 @@ fuzzers = {
   'trace': [
     ['trace', 'target'],
     [
-      'base/units', 'sim/trace/cells', 'sim/trace/columns', 'sim/trace/date', 'sim/trace/json_lines', 'sim/trace/lines',
-      'sim/trace/number', 'sim/trace/row', 'sim/trace/table', 'sim/trace/trace',
+      'lib/base/units', 'programs/sim/trace/cells', 'programs/sim/trace/columns', 'programs/sim/trace/date', 'programs/sim/trace/json_lines', 'programs/sim/trace/lines',
+      'programs/sim/trace/number', 'programs/sim/trace/row', 'programs/sim/trace/table', 'programs/sim/trace/trace',
     ],
     [sim_library],
     ['-lcsv', '-ljansson', '-lz'],
   ],
   'handle': [
     ['handle'],
-    ['base/path', 'base/unix_socket', 'client/handle', 'client/sandbox', 'rpc/channel', 'rpc/identity'],
+    ['lib/base/path', 'lib/base/unix_socket', 'sdk/c/handle', 'sdk/c/sandbox', 'lib/rpc/channel', 'lib/rpc/identity'],
     [client_library, rpc_library],
     rpc_links + '-ljansson',
   ],
   'guest': [
     ['guest/calls', 'guest/commands', 'guest/guest', 'guest/mutator'],
     [
-      'base/glob', 'base/path', 'base/walk', 'rpc/codec', 'guest/commands/background', 'guest/commands/backlog',
-      'guest/commands/environment', 'guest/commands/exec', 'guest/commands/invocation', 'guest/commands/pipes',
-      'guest/commands/process', 'guest/files/grep', 'guest/files/listing', 'guest/files/moving', 'guest/files/plan',
-      'guest/files/reading', 'guest/files/resolve', 'guest/files/search', 'guest/files/task', 'guest/files/write',
-      'guest/files/writing', 'guest/shell/shell',
+      'lib/base/glob', 'lib/base/path', 'lib/base/walk', 'lib/rpc/codec', 'programs/guest/commands/background', 'programs/guest/commands/backlog',
+      'programs/guest/commands/environment', 'programs/guest/commands/exec', 'programs/guest/commands/invocation', 'programs/guest/commands/pipes',
+      'programs/guest/commands/process', 'programs/guest/files/grep', 'programs/guest/files/listing', 'programs/guest/files/moving', 'programs/guest/files/plan',
+      'programs/guest/files/reading', 'programs/guest/files/resolve', 'programs/guest/files/search', 'programs/guest/files/task', 'programs/guest/files/write',
+      'programs/guest/files/writing', 'programs/guest/shell/shell',
     ],
     [guest_objects, rpc_library],
     rpc_links + ['-luv', '-lpcre2-8', '-Wl,--wrap=fchown'],
@@ -65,7 +65,7 @@ foreach name, parts : fuzzers
     if source not in objects
       coverage = source.startswith('tests/') ? [] : '-fsanitize=fuzzer-no-link'
       # glibc's obstack.h aligns by adding to a null pointer.
-      leniency = source == 'guest/files/task' ? '-fno-sanitize=pointer-overflow' : []
+      leniency = source == 'programs/guest/files/task' ? '-fno-sanitize=pointer-overflow' : []
       object = custom_target(
         input: [meson.project_source_root() / source + '.c', proto_headers],
         output: source.underscorify() + '.o',

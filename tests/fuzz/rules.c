@@ -1,6 +1,6 @@
 /* Any text is refused with a message, or has a normal form that stands for the same rules. */
-#include "rules/rules.h"
-#include "base/text.h"
+#include "lib/rules/rules.h"
+#include "lib/base/text.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,9 +1,9 @@
 /* Any file is refused with a message, or gives claims that are in order. The first byte picks the options. */
-#include "sim/trace/trace.h"
+#include "programs/sim/trace/trace.h"
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "base/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 #include "tests/fuzz/target.h"
 
 static void check(const struct trace *trace)

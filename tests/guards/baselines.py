@@ -8,14 +8,14 @@ from guards import abi, wire
 from support.harness import ROOT
 
 FOLDER = ROOT / "tests/compat"
-LIBRARY = ROOT / "build/client/libwarmcell.so.1"
+LIBRARY = ROOT / "build/sdk/c/libwarmcell.so.1"
 HEADERS = ROOT / "abi/warmcell"
 
 # Each file, with how to describe the tree as it is, and how to compare the two.
 BASELINES = {
     "plugin-headers.abi": (lambda: abi.describe_headers(sorted(HEADERS.glob("*.h"))), abi.breaks),
-    "library-header.abi": (lambda: abi.describe_headers([ROOT / "client/warmcell.h"]), abi.breaks),
-    "library.abi": (lambda: abi.describe_library(LIBRARY, ROOT / "client/warmcell.h"), abi.breaks),
+    "library-header.abi": (lambda: abi.describe_headers([ROOT / "sdk/c/warmcell.h"]), abi.breaks),
+    "library.abi": (lambda: abi.describe_library(LIBRARY, ROOT / "sdk/c/warmcell.h"), abi.breaks),
     "wire.txt": (lambda: wire.describe(ROOT / "proto"), wire.breaks),
 }
 

@@ -7,31 +7,42 @@ import re
 import subprocess
 from pathlib import Path
 
-# It is transitive. A plugin may also use the folder "common" of its kind, and no other plugin.
+# It is transitive. No plugin may use another.
 MAY_USE = {
     "abi": [],
-    "base": [],
-    "rules": ["abi", "base"],
-    "core": ["rules"],
-    "plugins/allocators": ["plugins/common"],
-    "plugins/estimators": ["plugins/common"],
-    "plugins/policies": ["plugins/common"],
-    "plugins/gate": ["plugins/common"],
-    "plugins/common": ["rules", "rpc"],
     "proto": [],
-    "rpc": ["proto", "base"],
-    "manager": ["core", "rpc"],
-    "sim": ["core"],
-    "guest": ["rpc", "base"],
-    "client": ["rpc", "base"],
-    "cli": ["client", "manager", "sim"],
+    "lib/base": [],
+    "lib/rules": ["abi", "lib/base"],
+    "lib/rpc": ["proto", "lib/base"],
+    "lib/image": ["lib/base"],
+    "lib/cgroup": ["lib/base"],
+    "lib/plugin": ["abi", "lib/base"],
+    "lib/estimator": ["abi", "lib/base"],
+    "lib/oci": ["abi", "lib/base"],
+    "lib/local": ["lib/cgroup", "lib/image", "lib/oci", "lib/plugin", "lib/rules"],
+    "lib/dns_gate": ["lib/plugin", "lib/rules"],
+    "lib/veth": ["lib/dns_gate"],
+    "lib/kube": ["lib/plugin"],
+    "lib/pod_policy": ["lib/kube", "lib/rules"],
+    "core": ["lib/rules"],
+    "plugins/allocators": ["lib/local", "lib/kube", "lib/rpc"],
+    "plugins/estimators": ["lib/estimator"],
+    "plugins/policies": ["lib/veth", "lib/pod_policy"],
+    "sdk/c": ["lib/rpc"],
+    "programs/dns-gate": ["lib/dns_gate"],
+    "programs/guest": ["lib/rpc"],
+    "programs/manager": ["core", "lib/rpc"],
+    "programs/sim": ["core"],
+    "programs/plugin-check": ["programs/sim"],
+    "programs/mcp": ["programs/cli"],  # it is a subcommand, and holds its sandbox as `run` does
+    "programs/cli": ["sdk/c", "lib/image", "programs/manager", "programs/mcp", "programs/plugin-check"],
 }
 UNLAYERED = {"bench", "examples", "tests"}
 
 # The one folder that may call each, and how its headers, symbols and files start.
-RESERVED_LIBRARIES = {"rpc": r"(lib)?(grpc|gpr)[/_.]", "plugins/estimators": r"(lib)?gsl[/_.]"}
+RESERVED_LIBRARIES = {"lib/rpc": r"(lib)?(grpc|gpr)[/_.]", "plugins/estimators": r"(lib)?gsl[/_.]"}
 STANDARD_HEADERS = r"(float|limits|stdarg|stdbool|stddef|stdint)\.h"  # all that abi/ may include
-LIBC_ONLY = {"base", "rules"}
+LIBC_ONLY = {"lib/base", "lib/rules"}
 
 # The core names none of these, and has no string that is the name of a plugin.
 PRODUCTS = r"gvisor|runsc|bwrap|bubblewrap|kata|containerd|kubernetes|cilium|nftables|iptables|ebpf|heuristic|mpc"
@@ -42,13 +53,16 @@ def layer_of(path):
 
 
 def reach(layer):
-    return {layer}.union(*map(reach, MAY_USE[layer]))
+    found = {layer}
+    while more := {used for user in found for used in MAY_USE[user]} - found:
+        found |= more
+    return found
 
 
 def may_use(user, used):
     layer = layer_of(user)
-    if layer.startswith("plugins/") and layer == layer_of(used) and layer not in ("plugins/common", "plugins/gate"):
-        return used.split("/")[2] in (user.split("/")[2], "common")
+    if layer.startswith("plugins/") and layer == layer_of(used):
+        return used.split("/")[2] == user.split("/")[2]
     return layer_of(used) in reach(layer)
 
 
@@ -76,7 +90,7 @@ def check_source(root, source, text):
         if not allowed:
             yield f"{source} includes {name}"
     if layer == "core":
-        plugins = "|".join({path.name for path in root.glob("plugins/*/*/") if path.name != "common"})
+        plugins = "|".join({path.name for path in root.glob("plugins/*/*/")})
         for name in re.findall(rf'(?<![a-z])(?:{PRODUCTS})(?![a-z])|"(?:{plugins})"', text, re.I):
             yield f"{source} names {name}"
 

@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <math.h>
 
-#include "base/path.h"
 #include "core/plugin/instance.h"
+#include "lib/base/path.h"
 #include "tests/unit/check.h"
 
 enum {

@@ -80,7 +80,7 @@ def handle():
 
 
 def guest():
-    routes = re.findall(r"&RPC_(\w+)", (ROOT / "guest/routes.c").read_text())
+    routes = re.findall(r"&RPC_(\w+)", (ROOT / "programs/guest/routes.c").read_text())
     kinds = ["more", "end", "cancel", "output", "exit", *(route.title().replace("_", "") for route in routes)]
 
     def step(kind, data=b""):

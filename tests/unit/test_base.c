@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "tests/unit/check.h"
 
 struct row {

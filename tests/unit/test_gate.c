@@ -1,6 +1,6 @@
 /* What the gate makes of answers that no honest resolver gives. */
-#include "base/memory.h"
-#include "plugins/gate/message.h"
+#include "lib/base/memory.h"
+#include "programs/dns-gate/message.h"
 #include "tests/unit/check.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* The real plugin, sizing a pool of the real engine under Poisson claims. */
 #include <math.h>
 
-#include "base/path.h"
 #include "core/plugin/instance.h"
+#include "lib/base/path.h"
 #include "tests/unit/check.h"
 #include "tests/unit/driver.h"
 

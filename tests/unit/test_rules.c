@@ -1,4 +1,4 @@
-#include "rules/rules.h"
+#include "lib/rules/rules.h"
 #include "tests/unit/check.h"
 
 static struct rules parsed(const char *const *texts)

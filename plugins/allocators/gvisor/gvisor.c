@@ -6,15 +6,15 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/path.h"
-#include "base/system_call.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/path.h"
+#include "lib/base/system_call.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/local/local.h"
+#include "lib/oci/bundle.h"
+#include "lib/plugin/child.h"
+#include "lib/plugin/report.h"
 #include "plugins/allocators/gvisor/read_only.h"
-#include "plugins/common/bundle.h"
-#include "plugins/common/child.h"
-#include "plugins/common/local.h"
-#include "plugins/common/report.h"
 
 /* Older builds cannot run Debian 12's `ls`, and ignore PR_SET_CHILD_SUBREAPER. */
 #define OLDEST_RELEASE "20240729"

@@ -3,8 +3,8 @@
  * too. */
 #pragma once
 
-#include "base/error.h"
-#include "plugins/common/layout.h"
+#include "lib/base/error.h"
+#include "lib/oci/layout.h"
 
 /* [as root, on a thread that is never used for anything else] Gives the thread, and so the runtime that it
  * starts, a mount namespace of its own. Whatever the runtime mounts then goes with it. */

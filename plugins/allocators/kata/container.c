@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/path.h"
-#include "base/text.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/plugin/child.h"
 #include "plugins/allocators/kata/image.h"
 #include "plugins/allocators/kata/spec.h"
-#include "plugins/common/child.h"
 
 /* So that no other allocator takes the folder for its own, and removes what leads to the container. */
 #define FOLDER_SUFFIX ".container"

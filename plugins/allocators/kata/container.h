@@ -3,10 +3,10 @@
 
 #include <stdatomic.h>
 
-#include "base/random.h"
+#include "lib/base/random.h"
+#include "lib/oci/layout.h"
 #include "plugins/allocators/kata/containerd.h"
 #include "plugins/allocators/kata/shim.h"
-#include "plugins/common/layout.h"
 
 #define CONTAINER_PREFIX "warmcell-"
 

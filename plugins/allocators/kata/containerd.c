@@ -1,6 +1,6 @@
 #include "plugins/allocators/kata/containerd.h"
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 
 /* Creating a task boots a virtual machine. */
 #define CALL_TIMEOUT MINUTE

@@ -1,9 +1,9 @@
 /* Calls to containerd. They block, so they are for background threads. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
+#include "lib/rpc/stream.h"
 #include "plugins/allocators/kata/containerd.pb-c.h"
-#include "rpc/stream.h"
 
 #define CTD(name) Ctd__##name
 #define CTD_INIT(NAME) CTD__##NAME##__INIT

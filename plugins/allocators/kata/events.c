@@ -2,11 +2,11 @@
 
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
-#include "base/mailbox.h"
-#include "base/text.h"
-#include "base/thread.h"
-#include "plugins/common/child.h"
+#include "lib/base/clock.h"
+#include "lib/base/mailbox.h"
+#include "lib/base/text.h"
+#include "lib/base/thread.h"
+#include "lib/plugin/child.h"
 
 #define EXIT_TOPIC "/tasks/exit"
 #define OOM_TOPIC "/tasks/oom"

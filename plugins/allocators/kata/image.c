@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#include "base/text.h"
-#include "base/units.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 
 enum {
     DEEPEST_INDEX = 4

@@ -1,7 +1,7 @@
 /* An image that containerd holds. */
 #pragma once
 
-#include "base/strv.h"
+#include "lib/base/strv.h"
 #include "plugins/allocators/kata/containerd.h"
 
 struct image {

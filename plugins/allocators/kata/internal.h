@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "base/tree.h"
+#include "lib/base/tree.h"
 #include "plugins/allocators/kata/events.h"
 
 struct allocator {

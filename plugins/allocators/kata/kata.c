@@ -3,9 +3,9 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "lib/plugin/report.h"
+#include "lib/rules/address.h"
 #include "plugins/allocators/kata/internal.h"
-#include "plugins/common/report.h"
-#include "rules/address.h"
 
 static int check_options(const struct site *site, const char *socket, struct error *err)
 {

@@ -3,12 +3,7 @@ containerd_messages = custom_target(
   output: ['containerd.pb-c.c', 'containerd.pb-c.h'],
   command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@CURRENT_SOURCE_DIR@/@PLAINNAME@'],
 )
-plugins += {
-  'kata': [
-    [
-      containerd_messages,
-      files('container.c', 'containerd.c', 'events.c', 'image.c', 'kata.c', 'shim.c', 'spec.c', 'watch.c'),
-    ],
-    [common, rpc, rpc_shared],
-  ],
-}
+kata_sources = [
+  containerd_messages,
+  files('container.c', 'containerd.c', 'events.c', 'image.c', 'kata.c', 'shim.c', 'spec.c', 'watch.c'),
+]

@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/path.h"
-#include "base/text.h"
-#include "base/unix_socket.h"
-#include "plugins/common/child.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/base/unix_socket.h"
+#include "lib/plugin/child.h"
 
 #define PREFIX "containerd-shim-"
 #define HOW_TO_INSTALL \

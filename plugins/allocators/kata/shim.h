@@ -3,7 +3,7 @@
 
 #include <warmcell/allocator.h>
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 struct shim {
     const char *runtime; /* containerd's name for it, or its path */

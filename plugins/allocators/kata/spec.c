@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "base/path.h"
-#include "base/units.h"
-#include "plugins/common/bundle.h"
-#include "plugins/common/syscalls.h"
+#include "lib/base/path.h"
+#include "lib/base/units.h"
+#include "lib/oci/bundle.h"
+#include "lib/oci/syscalls.h"
 
 enum {
     CPU_PERIOD_US = 100000,

@@ -2,7 +2,7 @@
  */
 #include <inttypes.h>
 
-#include "base/clock.h"
+#include "lib/base/clock.h"
 #include "plugins/allocators/kata/internal.h"
 
 /* The event that memory ran out, and the guest's last words, may come just after its exit. */

@@ -1,6 +1,6 @@
 /* Learns what the cluster has for this owner, and keeps the pods up to date from one watch. */
-#include "base/clock.h"
-#include "base/text.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "plugins/allocators/kubernetes/pods.h"
 
 static void end_listing(struct fleet *fleet, int32_t status, const char *message)

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/text.h"
+#include "lib/base/text.h"
 
 PRINTF(3, 4) static bool conclude(struct condition *condition, enum pod_state state, const char *format, ...)
 {

@@ -1,8 +1,8 @@
 /* What a pod's status means for its sandbox. */
 #pragma once
 
-#include "plugins/common/kube/document.h"
-#include "rules/address.h"
+#include "lib/kube/document.h"
+#include "lib/rules/address.h"
 
 enum pod_state {
     POD_STARTING,

@@ -1,9 +1,9 @@
 /* Each sandbox is a pod. */
-#include "base/clock.h"
-#include "base/units.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "lib/plugin/report.h"
 #include "plugins/allocators/kubernetes/manifest.h"
 #include "plugins/allocators/kubernetes/pods.h"
-#include "plugins/common/report.h"
 
 enum {
     STARTS_IN_FLIGHT = 64 /* enough pending pods to make an autoscaler add several nodes */

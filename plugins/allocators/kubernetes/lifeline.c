@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
-#include "base/memory.h"
-#include "plugins/common/kube/names.h"
+#include "lib/base/clock.h"
+#include "lib/base/memory.h"
+#include "lib/kube/names.h"
 
 #define RETRY (100 * MILLISECOND)
 

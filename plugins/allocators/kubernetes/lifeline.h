@@ -3,7 +3,7 @@
 
 #include <warmcell/host.h>
 
-#include "rules/address.h"
+#include "lib/rules/address.h"
 
 struct lifeline;
 

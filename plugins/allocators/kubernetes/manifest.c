@@ -1,15 +1,15 @@
-/* guest/boot/container.h says what the three containers do. The pod passes the `baseline` Pod Security level,
- * unless the pool has mounts. */
+/* programs/guest/boot/container.h says what the three containers do. The pod passes the `baseline` Pod
+ * Security level, unless the pool has mounts. */
 #include "plugins/allocators/kubernetes/manifest.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "base/path.h"
-#include "base/strv.h"
-#include "base/text.h"
-#include "base/units.h"
-#include "plugins/common/kube/names.h"
+#include "lib/base/path.h"
+#include "lib/base/strv.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/kube/names.h"
 
 #define PRIVATE "/.warmcell/guest" /* only user 0 can enter it */
 #define GUEST PRIVATE "/warmcell-guest"

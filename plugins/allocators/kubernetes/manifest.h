@@ -3,7 +3,7 @@
 
 #include <warmcell/allocator.h>
 
-#include "plugins/common/kube/document.h"
+#include "lib/kube/document.h"
 
 /* All that the pods of a pool share, from its options and settings. */
 json_t *manifest_template(const struct warmcell_host *host, const struct warmcell_sandbox_settings *settings,

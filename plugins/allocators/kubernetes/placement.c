@@ -1,6 +1,6 @@
-#include "base/text.h"
+#include "lib/base/text.h"
+#include "lib/kube/names.h"
 #include "plugins/allocators/kubernetes/manifest.h"
-#include "plugins/common/kube/names.h"
 
 static int add_pairs(json_t *object, const struct warmcell_host *host, const char *option, struct error *err)
 {

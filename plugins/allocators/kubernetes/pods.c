@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/tree.h"
+#include "lib/base/clock.h"
+#include "lib/base/tree.h"
+#include "lib/kube/names.h"
 #include "plugins/allocators/kubernetes/lifeline.h"
 #include "plugins/allocators/kubernetes/manifest.h"
-#include "plugins/common/kube/names.h"
 
 #define PATIENCE (15 * SECOND)
 #define SLOW_START MINUTE

@@ -4,9 +4,9 @@
 #include <sys/queue.h>
 #include <warmcell/allocator.h>
 
-#include "base/random.h"
+#include "lib/base/random.h"
+#include "lib/kube/watch.h"
 #include "plugins/allocators/kubernetes/condition.h"
-#include "plugins/common/kube/watch.h"
 
 struct fleet {
     const struct warmcell_host *host;

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "plugins/common/syscalls.h"
+#include "lib/base/files.h"
+#include "lib/oci/syscalls.h"
 
 static int allow_listed(scmp_filter_ctx filter)
 {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 /* The BPF program, which the caller frees; or NULL. */
 char *filter_compile(size_t *size, struct error *err);

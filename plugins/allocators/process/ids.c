@@ -6,9 +6,9 @@
 #include <unistd.h>
 #include <warmcell/allocator.h>
 
-#include "base/files.h"
-#include "base/path.h"
-#include "plugins/common/child.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/plugin/child.h"
 
 static int find_subordinates(struct id_range *range, const char *file, const char *helper, struct error *err)
 {

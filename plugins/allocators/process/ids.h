@@ -6,7 +6,7 @@
 #include <sys/types.h>
 #include <warmcell/host.h>
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 struct id_range {
     uint32_t first;

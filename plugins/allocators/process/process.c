@@ -7,14 +7,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/path.h"
-#include "base/units.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/units.h"
+#include "lib/local/local.h"
+#include "lib/plugin/child.h"
+#include "lib/plugin/report.h"
 #include "plugins/allocators/process/filter.h"
 #include "plugins/allocators/process/ids.h"
-#include "plugins/common/child.h"
-#include "plugins/common/local.h"
-#include "plugins/common/report.h"
 
 enum {
     BWRAP_PATIENCE_MS = 30000

@@ -3,8 +3,8 @@
  * Every claim starts a replacement, so a claim is a hit when fewer than `target` others came in the lead time
  * before it. The safety stock is what that takes for Poisson claims, or what past claims have shown that it
  * takes, whichever is more. */
-#include "base/memory.h"
-#include "plugins/estimators/common/arrivals.h"
+#include "lib/base/memory.h"
+#include "lib/estimator/arrivals.h"
 
 enum {
     SHORTFALL_BINS = 160

@@ -3,7 +3,7 @@
 #include <gsl/gsl_errno.h>
 #include <stdio.h>
 
-#include "base/memory.h"
+#include "lib/base/memory.h"
 #include "plugins/estimators/mpc/forecast.h"
 #include "plugins/estimators/mpc/plan.h"
 #include "plugins/estimators/mpc/price.h"

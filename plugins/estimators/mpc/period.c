@@ -6,7 +6,7 @@
 #include <gsl/gsl_statistics_double.h>
 #include <math.h>
 
-#include "base/memory.h"
+#include "lib/base/memory.h"
 
 enum {
     SHORTEST_PERIOD = 6

@@ -2,7 +2,7 @@
  * cheapest: stock goes where it saves the most misses. */
 #pragma once
 
-#include "plugins/estimators/common/estimator.h"
+#include "lib/estimator/estimator.h"
 #include "plugins/estimators/mpc/curves.h"
 
 enum {

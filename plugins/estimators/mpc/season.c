@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/memory.h"
+#include "lib/base/memory.h"
 #include "plugins/estimators/mpc/period.h"
 
 enum {

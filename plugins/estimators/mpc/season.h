@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "plugins/estimators/common/arrivals.h"
+#include "lib/estimator/arrivals.h"
 
 struct season {
     double bin;      /* its width */

@@ -2,8 +2,8 @@
  *
  * A change of stock shows in the misses one lead time later. So the controller counts time in units of
  * several lead times, never in ticks, and its gains hold whatever the lead time is. */
-#include "base/memory.h"
-#include "plugins/estimators/common/estimator.h"
+#include "lib/base/memory.h"
+#include "lib/estimator/estimator.h"
 
 static const double forgotten_claims = 0.01; /* with less left in the long average, the pool is unused */
 static const double rate_error = 0.08;       /* by which a rate may be off, a lead time later */

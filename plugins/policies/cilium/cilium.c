@@ -1,6 +1,6 @@
 /* Rules as CiliumNetworkPolicy objects. The CRD accepts things that Cilium's agent then rejects, object and
  * all, so each rule has one kind of peer, no list is empty, and none has more ports than the agent takes. */
-#include "plugins/common/pod_policy/pod_policy.h"
+#include "lib/pod_policy/pod_policy.h"
 #include "plugins/policies/cilium/closed.h"
 
 enum {

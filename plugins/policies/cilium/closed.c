@@ -1,6 +1,6 @@
 #include "plugins/policies/cilium/closed.h"
 
-#include "plugins/common/pod_policy/passage.h"
+#include "lib/pod_policy/passage.h"
 
 /* Halves the range until each part is wholly exempt, or not at all. */
 static void add_closed(json_t *list, struct prefix range, const json_t *exempt)

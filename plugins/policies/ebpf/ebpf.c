@@ -4,7 +4,7 @@
 #include <bpf/libbpf.h>
 #include <sys/param.h>
 
-#include "plugins/common/veth/veth.h"
+#include "lib/veth/veth.h"
 #include "plugins/policies/ebpf/maps.h"
 #include "plugins/policies/ebpf/programs.h"
 

@@ -6,8 +6,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/path.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
 
 #define SYSTEM_FOLDER "/sys/fs/bpf"
 

@@ -1,5 +1,5 @@
 /* Rules as the NetworkPolicy objects of Kubernetes, which most network plugins enforce. */
-#include "plugins/common/pod_policy/pod_policy.h"
+#include "lib/pod_policy/pod_policy.h"
 
 /* NULL stands for anyone. */
 static json_t *peers_of(const json_t *passage)

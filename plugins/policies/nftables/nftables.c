@@ -7,8 +7,8 @@
  * Only a sandbox with a range, of addresses or of ports, has a chain of its own, with a rule for each. */
 #include <inttypes.h>
 
-#include "base/text.h"
-#include "plugins/common/veth/veth.h"
+#include "lib/base/text.h"
+#include "lib/veth/veth.h"
 
 /* nft has no constants in a concatenation, but a counter modulo 1 is one. */
 #define RANGE_KEY "iifname . %s daddr . meta l4proto . numgen inc mod 1"

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "rpc/internal.h"
+#include "lib/rpc/internal.h"
 
 struct rpc_call {
     const struct rpc_method *method;

@@ -1,8 +1,8 @@
-/* The client's side of the guest's calls, in place of rpc/call.c and the network. Requests go through the
+/* The client's side of the guest's calls, in place of lib/rpc/call.c and the network. Requests go through the
  * real decoder, and each response is encoded and decoded again. */
 #pragma once
 
-#include "rpc/server.h"
+#include "lib/rpc/server.h"
 
 /* The content of a file outside the roots. No response may hold it. */
 extern char calls_secret[33];

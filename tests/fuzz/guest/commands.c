@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/memory.h"
-#include "guest/commands/link.h"
+#include "lib/base/memory.h"
+#include "programs/guest/commands/link.h"
 
 /* A keeper, then the shell that it started, if any: whichever has yet to get a job. */
 struct command {

@@ -2,7 +2,7 @@
  *
  * The handlers are the guest's own. No command runs (see commands.h), the roots are in a tmpfs of this
  * process, and all else but the current folder is read-only to it. */
-#include "guest/guest.h"
+#include "programs/guest/guest.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -12,13 +12,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/confine.h"
-#include "base/files.h"
-#include "base/path.h"
-#include "base/random.h"
-#include "guest/boot/privileges.h"
-#include "guest/commands/background.h"
-#include "guest/routes.h"
+#include "lib/base/confine.h"
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/random.h"
+#include "programs/guest/boot/privileges.h"
+#include "programs/guest/commands/background.h"
+#include "programs/guest/routes.h"
 #include "tests/fuzz/guest/calls.h"
 #include "tests/fuzz/guest/commands.h"
 #include "tests/fuzz/guest/steps.h"

@@ -1,0 +1,284 @@
+#include "lib/local/cell.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/files.h"
+#include "lib/base/path.h"
+#include "lib/base/text.h"
+#include "lib/local/namespace.h"
+#include "lib/plugin/child.h"
+
+enum {
+    LOG_TAIL = 500,
+    ORDERLY_END_MS = 5000,
+    FORCED_END_MS = 10000,
+};
+
+void cell_init(struct cell *cell, const struct site *site, const char *id)
+{
+    *cell = (struct cell){.site = site, .runtime = -1, .sandbox = -1, .cancel = -1};
+    snprintf(cell->id, sizeof cell->id, "%s", id);
+    cell->folder = path_join(site->host->state_dir, id);
+    cell->bootstrap_socket = path_join(cell->folder, "bootstrap.sock");
+    cell->data_socket = xformat("%s.sock", cell->folder);
+}
+
+void cell_clear(struct cell *cell)
+{
+    close_at(&cell->runtime);
+    close_at(&cell->sandbox);
+    close_at(&cell->cancel);
+    layout_clear(&cell->layout);
+    free(cell->folder);
+    free(cell->bootstrap_socket);
+    free(cell->data_socket);
+}
+
+static int write_lines(const struct cell *cell, const char *name, const struct strv *lines, struct error *err)
+{
+    autofree char *path = path_join(cell->folder, name);
+    autofree char *text = xstrdup("");
+    for (size_t i = 0; i < lines->count; i++) {
+        autofree char *before = text;
+        text = xformat("%s%s\n", before, lines->items[i]);
+    }
+    return replace_file(path, text, strlen(text), 0600, err);
+}
+
+static void read_lines(const struct cell *cell, const char *name, struct strv *lines)
+{
+    autofree char *path = path_join(cell->folder, name);
+    autofree char *text = read_file(path, 1 << 16, NULL);
+    char *rest = NULL;
+    for (char *line = text ? strtok_r(text, "\n", &rest) : NULL; line; line = strtok_r(NULL, "\n", &rest))
+        strv_add(lines, line);
+}
+
+char *cell_cause_of_death(const struct cell *cell, bool *out_of_memory)
+{
+    *out_of_memory = cgroup_ran_out_of_memory(&cell->site->cgroups, cell->id);
+    if (*out_of_memory)
+        return xstrdup("it passed its memory limit; sandbox.memory sets that");
+
+    char tail[LOG_TAIL + 1] = "";
+    autofree char *path = path_join(cell->folder, "log");
+    autoclose int log = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = log < 0 ? 0 : pread(log, tail, LOG_TAIL, MAX(0, lseek(log, 0, SEEK_END) - LOG_TAIL));
+    while (length > 0 && tail[length - 1] == '\n')
+        tail[--length] = '\0';
+    return tail[0] ? xformat("its runtime ended: %s", tail)
+                   : xstrdup("its runtime ended, and gave no reason");
+}
+
+/* Only the runtime can reap that process, and it ends soon after; so while it runs, the pid is still right.
+ */
+static void find_sandbox_process(struct cell *cell)
+{
+    autostrv struct strv lines = {0};
+    if (cell->sandbox < 0)
+        read_lines(cell, LOCAL_PID_FILE, &lines);
+    pid_t pid = lines.count ? (pid_t)strtol(lines.items[0], NULL, 10) : 0;
+    autoclose int pidfd = pid > 1 ? pidfd_open(pid, 0) : -1;
+    if (pidfd >= 0 && !wait_readable(cell->runtime, 0))
+        cell->sandbox = take_fd(&pidfd);
+}
+
+static int record_processes(const struct cell *cell, struct error *err)
+{
+    autostrv struct strv names = {0};
+    const int pidfds[] = {cell->runtime, cell->sandbox};
+    for (size_t i = 0; i < ARRAY_SIZE(pidfds); i++) {
+        autofree char *name = pidfds[i] < 0 ? NULL : process_name(process_id(pidfds[i]));
+        strv_add(&names, name ? name : "none");
+    }
+    return write_lines(cell, "processes", &names, err);
+}
+
+int cell_hurry(struct cell *cell, struct error *err)
+{
+    cell->awaited = true;
+    return cgroup_set_idle(&cell->site->cgroups, cell->id, false, err);
+}
+
+/* It looks again afterwards, in case cell_hurry() has come between. */
+static int give_way(const struct cell *cell, struct error *err)
+{
+    if (!cell->awaited && cgroup_set_idle(&cell->site->cgroups, cell->id, true, err) < 0)
+        return error_result(err);
+    return cell->awaited ? cgroup_set_idle(&cell->site->cgroups, cell->id, false, err) : 0;
+}
+
+static int make_cgroup(const struct cell *cell, struct strv *joins, struct error *err)
+{
+    autostrv struct strv folders = {0};
+    cgroup_folders(&cell->site->cgroups, cell->id, &folders);
+    if (write_lines(cell, "cgroups", &folders, err) < 0)
+        return error_result(err);
+    if (cgroup_create(&cell->site->cgroups, cell->id, &cell->limits, joins, err) < 0)
+        return error_result(err);
+    return give_way(cell, err);
+}
+
+/* Returns the pipe on which the guest says that it is ready. */
+static int launch_runtime(struct cell *cell, const char *sockets, struct error *err)
+{
+    autostrv struct strv joins = {0};
+    if (make_folders(sockets, 0700, err) < 0 || make_cgroup(cell, &joins, err) < 0)
+        return error_result(err);
+
+    autofree char *log_path = path_join(cell->folder, "log");
+    autoclose int log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    int ends[2];
+    if (log < 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make the log and the pipe of a sandbox");
+    autoclose int ours = ends[0];
+    autoclose int theirs = ends[1];
+
+    const struct site *site = cell->site;
+    struct launch launch = {.host = site->host,
+                            .id = cell->id,
+                            .folder = cell->folder,
+                            .sockets = sockets,
+                            .layout = &cell->layout,
+                            /* Never /dev/null: runsc changes the owner of what it is given. */
+                            .stdio = {cell->dies_with_manager ? site->lifeline[0] : log, theirs, log},
+                            .cgroups = strv_items(&joins),
+                            .pidfd = -1};
+    if (cell->layout.network && namespace_enter(cell->layout.network, &cell->layout.addresses, err) < 0)
+        return error_result(err);
+    int result = site->runtime->launch(site->runtime, &launch, err);
+    cell->runtime = launch.pidfd;
+    return result < 0 || record_processes(cell, err) < 0 ? error_result(err) : take_fd(&ours);
+}
+
+static int await_guest(const struct cell *cell, int pipe, struct error *err)
+{
+    struct pollfd watched[] = {{.fd = pipe, .events = POLLIN},
+                               {.fd = cell->runtime, .events = POLLIN},
+                               {.fd = cell->cancel, .events = POLLIN}};
+    while (!watched[1].revents) {
+        char line[64];
+        if (poll(watched, ARRAY_SIZE(watched), -1) < 0)
+            continue;
+        if (watched[2].revents)
+            return error_set(err, ECANCELED, "the start was cancelled");
+        ssize_t length = watched[0].revents ? read(pipe, line, sizeof line) : -1;
+        if (length > 0 && memmem(line, (size_t)length, "ready\n", 6))
+            return 0;
+        if (length == 0)
+            watched[0].fd = -1;
+    }
+    bool out_of_memory = false;
+    autofree char *cause = cell_cause_of_death(cell, &out_of_memory);
+    return error_set(err, out_of_memory ? ENOMEM : EIO, "%s", cause);
+}
+
+static int link_socket(const char *sockets, const char *name, const char *link_path, mode_t mode,
+                       struct error *err)
+{
+    autofree char *path = path_join(sockets, name);
+    struct stat info;
+    if (linkat(AT_FDCWD, path, AT_FDCWD, link_path, 0) < 0 || lstat(link_path, &info) < 0)
+        return error_errno(err, "cannot link %s", path);
+    if (!S_ISSOCK(info.st_mode))
+        return error_set(err, ENOTSOCK, "%s is not a socket", path);
+    return chmod(link_path, mode) < 0 ? error_errno(err, "cannot set the mode of %s", link_path) : 0;
+}
+
+int cell_start(struct cell *cell, struct error *err)
+{
+    autofree char *sockets = path_join(cell->folder, "sockets");
+    autoclose int pipe = launch_runtime(cell, sockets, err);
+    if (pipe < 0 || await_guest(cell, pipe, err) < 0)
+        return error_result(err);
+
+    /* A runtime may write the pid a moment after the guest has started. */
+    for (int tries = 0; find_sandbox_process(cell), cell->sandbox < 0; tries++)
+        if (tries == ORDERLY_END_MS || wait_readable(cell->runtime, 1))
+            return error_set(err, ESRCH, "the runtime did not name the sandbox's process");
+    if (record_processes(cell, err) < 0 ||
+        link_socket(sockets, "bootstrap.sock", cell->bootstrap_socket, 0600, err) < 0 ||
+        link_socket(sockets, "data.sock", cell->data_socket, 0666, err) < 0)
+        return error_result(err);
+    return cgroup_set_idle(&cell->site->cgroups, cell->id, false, err);
+}
+
+/* For a cell that an earlier manager started. A process that is gone stays -1. */
+static int open_recorded_processes(struct cell *cell, struct error *err)
+{
+    if (cell->runtime >= 0)
+        return 0;
+    autostrv struct strv names = {0};
+    errno = 0;
+    read_lines(cell, "processes", &names);
+    close_at(&cell->sandbox);
+    int *const pidfds[] = {&cell->runtime, &cell->sandbox};
+    for (size_t i = 0; i < MIN(names.count, ARRAY_SIZE(pidfds)) && errno != EMFILE && errno != ENFILE; i++)
+        *pidfds[i] = process_open(names.items[i]);
+    if (errno != EMFILE && errno != ENFILE)
+        return 0;
+    close_at(&cell->runtime);
+    return error_errno(err, "cannot look for its processes");
+}
+
+int cell_adopt(struct cell *cell, struct error *err)
+{
+    if (open_recorded_processes(cell, err) < 0)
+        return error_result(err);
+    if (cell->runtime >= 0 && cell->sandbox >= 0 && !wait_readable(cell->sandbox, 0))
+        return 0;
+    autofree char *cause = cell_cause_of_death(cell, &(bool){false});
+    return error_set(err, ESRCH, "%s", cause);
+}
+
+/* The sandbox is killed and the runtime is left to reap it, so that no orphan falls to the host's init. */
+static int end_processes(struct cell *cell, struct error *err)
+{
+    if (open_recorded_processes(cell, err) < 0)
+        return error_result(err);
+
+    child_signal(cell->sandbox, SIGKILL);
+    for (int waited = 0; cell->runtime >= 0 && waited < ORDERLY_END_MS && !wait_readable(cell->runtime, 10);
+         waited += 10) {
+        find_sandbox_process(cell); /* of one that was still starting */
+        child_signal(cell->sandbox, SIGKILL);
+    }
+    child_signal(cell->runtime, SIGKILL);
+
+    const int pidfds[] = {cell->runtime, cell->sandbox};
+    for (size_t i = 0; i < ARRAY_SIZE(pidfds); i++)
+        if (pidfds[i] >= 0 && !wait_readable(pidfds[i], FORCED_END_MS))
+            return error_set(err, EBUSY, "process %d does not die", process_id(pidfds[i]));
+    child_reap(cell->runtime);
+    return 0;
+}
+
+int cell_remove(struct cell *cell, struct error *err)
+{
+    give_way(cell, err); /* dying takes CPU too */
+    if (unlink(cell->data_socket) < 0 && errno != ENOENT)
+        return error_errno(err, "cannot remove %s", cell->data_socket);
+    if (end_processes(cell, err) < 0)
+        return error_result(err);
+
+    /* Those on record may differ from today's, if the config has changed; and the record may be unreadable.
+     */
+    autostrv struct strv cgroups = {0};
+    cgroup_folders(&cell->site->cgroups, cell->id, &cgroups);
+    read_lines(cell, "cgroups", &cgroups);
+    autofree char *own_name = xformat("/warmcell-%s", cell->id);
+    for (size_t i = 0; i < cgroups.count; i++) {
+        const char *name = strrchr(cgroups.items[i], '/');
+        if (name && strcmp(name, own_name) == 0 && cgroup_remove(cgroups.items[i], err) < 0)
+            return error_result(err);
+    }
+    return remove_tree(cell->folder, err);
+}

@@ -1,0 +1,19 @@
+subdir('kata')
+
+allocators = {
+  'gvisor': [files('gvisor/gvisor.c', 'gvisor/read_only.c'), [local]],
+  'process': [files('process/filter.c', 'process/ids.c', 'process/process.c'), [local, dependency('libseccomp')]],
+  'kata': [kata_sources, [oci, plugin_support, rules, rpc, rpc_shared]],
+  'kubernetes': [
+    files(
+      'kubernetes/census.c',
+      'kubernetes/condition.c',
+      'kubernetes/kubernetes.c',
+      'kubernetes/lifeline.c',
+      'kubernetes/manifest.c',
+      'kubernetes/placement.c',
+      'kubernetes/pods.c',
+    ),
+    [kube, rules],
+  ],
+}

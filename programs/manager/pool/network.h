@@ -1,0 +1,18 @@
+/* The manager's own copy of the network that a policy made for a sandbox. */
+#pragma once
+
+#include <warmcell/network.h>
+
+#include "lib/base/strv.h"
+
+struct network {
+    struct warmcell_network view; /* it points into the rest */
+    char *namespace_path;
+    struct strv addresses;
+    struct strv resolvers;
+    struct strv labels;
+};
+
+NEVER_NULL struct network *network_copy(const void *from_plugin);
+/* Accepts NULL. */
+void network_free(struct network *network);

@@ -1,0 +1,35 @@
+sim_dependencies = [core, jansson, dependency('zlib'), cc.find_library('csv', has_headers: 'csv.h')]
+
+sim_library = static_library(
+  'sim',
+  files(
+    'candidate.c',
+    'child.c',
+    'frontier.c',
+    'play.c',
+    'request.c',
+    'results.c',
+    'run.c',
+    'runs.c',
+    'scenario.c',
+    'series.c',
+    'series_csv.c',
+    'study.c',
+    'times.c',
+    'report/figures.c',
+    'report/plot.c',
+    'report/report.c',
+    'trace/cells.c',
+    'trace/columns.c',
+    'trace/date.c',
+    'trace/formula.c',
+    'trace/json_lines.c',
+    'trace/lines.c',
+    'trace/number.c',
+    'trace/row.c',
+    'trace/table.c',
+    'trace/trace.c',
+  ),
+  dependencies: sim_dependencies,
+)
+sim = declare_dependency(link_with: sim_library, dependencies: sim_dependencies)

@@ -1,0 +1,90 @@
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "lib/base/text.h"
+#include "sdk/c/internal.h"
+
+/* The client often sees its connection break a little before the manager has learnt why. */
+#define PATIENCE_FOR_A_REASON (2 * SECOND)
+
+void client_error(struct warmcell_error *error, int code, const char *format, ...)
+{
+    if (!error)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    autofree char *text = xvformat(format, arguments); /* an argument may be error->message */
+    va_end(arguments);
+
+    *error = (struct warmcell_error){.code = code};
+    snprintf(error->message, sizeof error->message, "%s", text);
+    text_make_printable(error->message);
+}
+
+int client_code(enum rpc_code code)
+{
+    switch (code) {
+    case RPC_INVALID_ARGUMENT:
+    case RPC_FAILED_PRECONDITION:
+        return WARMCELL_ERROR_INVALID;
+    case RPC_NOT_FOUND:
+        return WARMCELL_ERROR_NOT_FOUND;
+    case RPC_ALREADY_EXISTS:
+        return WARMCELL_ERROR_EXISTS;
+    case RPC_PERMISSION_DENIED:
+        return WARMCELL_ERROR_DENIED;
+    case RPC_DEADLINE_EXCEEDED:
+        return WARMCELL_ERROR_TIMED_OUT;
+    case RPC_RESOURCE_EXHAUSTED:
+        return WARMCELL_ERROR_LIMIT;
+    case RPC_CANCELLED:
+        return WARMCELL_ERROR_CANCELLED;
+    case RPC_UNAVAILABLE:
+        return WARMCELL_ERROR_NO_MANAGER;
+    default:
+        return WARMCELL_ERROR_OTHER;
+    }
+}
+
+int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *status,
+                         struct warmcell_error *error)
+{
+    const struct grant *grant = &sandbox->grant;
+    if (status->code != RPC_UNAVAILABLE)
+        return client_fail(error, client_code(status->code), "%s", status->text);
+
+    PROTO(GetLeaseRequest) request = PROTO_INIT(GET_LEASE_REQUEST);
+    request.id = grant->id;
+    request.lease_token = grant->lease_token;
+    request.wait_until_ended = true;
+    automessage PROTO(GetLeaseResponse) *response =
+        control_call(sandbox->manager, &RPC_GET_LEASE, &request, PATIENCE_FOR_A_REASON, NULL);
+    if (response && response->lease)
+        return client_fail(error, WARMCELL_ERROR_SANDBOX_GONE, "sandbox %s has ended: %s", grant->id,
+                           response->lease->end_message);
+    return client_fail(error, WARMCELL_ERROR_SANDBOX_GONE,
+                       "cannot reach sandbox %s, which may have ended: %s", grant->id, status->text);
+}
+
+int client_copy_sized(void *ours, size_t our_size, const void *theirs, uint32_t known_flags,
+                      struct warmcell_error *error)
+{
+    uint32_t size = 0;
+    memcpy(&size, theirs, sizeof size);
+    if (size < 2 * sizeof size)
+        return client_fail(error, WARMCELL_ERROR_INVALID, "set the struct's `size` to its sizeof");
+    uint32_t flags = 0;
+    memcpy(&flags, (const char *)theirs + sizeof size, sizeof flags);
+    if (flags & ~known_flags)
+        return client_fail(error, WARMCELL_ERROR_INVALID, "the flags %#x do not apply to this call",
+                           flags & ~known_flags);
+    /* A field that we do not know may ask for something that must not be ignored. */
+    for (size_t i = our_size; i < size; i++)
+        if (((const char *)theirs)[i])
+            return client_fail(error, WARMCELL_ERROR_INVALID,
+                               "the struct uses a field of a later libwarmcell");
+    memset(ours, 0, our_size);
+    memcpy(ours, theirs, MIN(size, our_size));
+    return 0;
+}
