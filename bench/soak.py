@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from network_host import BUILD, enter_own_namespaces, other_host
-from suite.pool import PATIENCE, Pool, release_all, served
+from suite.pool import TIMEOUT, Pool, release_all, served
 from warmcell import Error, Sandbox
 
 CLIENTS = 20
@@ -29,7 +29,7 @@ Results = dict[str, float]
 
 
 def claim(pool: Pool) -> Sandbox:
-    return Sandbox.create(manager=pool.address, allow=["api.test"], wait=PATIENCE, ttl="1h")
+    return Sandbox.create(manager=pool.address, allow=["api.test"], wait=TIMEOUT, ttl="1h")
 
 
 def answers(sandbox: Sandbox) -> bool:
@@ -86,7 +86,7 @@ def restart(allocator: str, count: int) -> Results:
         config.write_text(config.read_text().replace("manager = {", 'manager = { audit = "audit";'))
         begun, adopted = time.monotonic(), 0
         with successor(pool):
-            while adopted < count and time.monotonic() - begun < PATIENCE:
+            while adopted < count and time.monotonic() - begun < TIMEOUT:
                 time.sleep(0.005)
                 adopted = audit.read_text().count('"event":"adopt"') if audit.exists() else 0
             seconds = time.monotonic() - begun

@@ -112,7 +112,7 @@ def test_hung_child_and_its_children_end_with_the_manager(serve, warmcell, endin
     wait_for(lambda: not processes_naming(str(policy)), "the child and its own children to be gone")
 
 
-def test_hung_child_ends_with_a_simulation_that_loses_patience(warmcell):
+def test_hung_child_ends_with_a_simulation_that_times_out(warmcell):
     policy = write_policy(warmcell, HANG)
     result = warmcell(
         *("simulate", "--trace", write_trace(warmcell, [0, 9]), "--lead-time", "1", "--patience", "2s"),

@@ -251,7 +251,7 @@ def test_bootstrap_port_is_closed_to_other_pods(manager, cluster):
     assert cluster.kubectl("exec", "--namespace=tools", "echo", "--", "python3", "-c", program) == "[False, True]\n"
 
 
-def test_deleted_standing_policy_is_put_back(manager, cluster):
+def test_deleted_base_policy_is_put_back(manager, cluster):
     [before] = cluster.all("networkpolicies", "--selector=warmcell/owner,!warmcell/sandbox")
     name = before["metadata"]["name"]
     for damage in (["patch", "--type=merge", '--patch={"spec": {"egress": [{}]}}'], ["delete", "--wait=false"]):
@@ -461,9 +461,9 @@ def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(cluster, warmcel
         ],
     }
 
-    standing = {each["metadata"]["name"]: each["spec"] for each in cluster.all("ciliumnetworkpolicies")}
-    del standing[own["metadata"]["name"]]
-    spec = standing.pop(f"warmcell-pool-{owner['warmcell/owner']}")
+    base_policy = {each["metadata"]["name"]: each["spec"] for each in cluster.all("ciliumnetworkpolicies")}
+    del base_policy[own["metadata"]["name"]]
+    spec = base_policy.pop(f"warmcell-pool-{owner['warmcell/owner']}")
     namespace = "k8s:io.kubernetes.pod.namespace"
     assert spec["endpointSelector"] == {"matchLabels": owner}
     assert spec["ingress"] == [
@@ -477,7 +477,7 @@ def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(cluster, warmcel
     verdicts = {"169.254.169.254": True, "10.127.255.255": True, "172.24.0.0": True, "fd00:ec2::254": True}
     verdicts |= {"10.128.0.0": False, "172.23.255.255": False, "198.51.100.7": False}
     assert {text: any(ipaddress.ip_address(text) in each for each in closed) for text in verdicts} == verdicts
-    assert [bare["egress"] for bare in standing.values()] == [[{}]]
+    assert [bare["egress"] for bare in base_policy.values()] == [[{}]]
 
     writes = [uri for verb, uri in cluster.requests() if verb in ("create", "patch")]
     assert any("ciliumnetworkpolicies" in uri for uri in writes) and all("Validation=Strict" in uri for uri in writes)

@@ -13,7 +13,7 @@ from warmcell import NoManagerError, NotFoundError, Sandbox, _manager
 
 from .sampler import Sampler, milliseconds, sampling
 
-PATIENCE = 300
+TIMEOUT = 300
 
 
 class Pool:
@@ -40,7 +40,7 @@ class Pool:
 
     def settle(self, period: float = 0.05) -> None:
         """Until it is full, and nothing is being destroyed."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not self.is_settled():
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the pool did not fill: {self.status()}")

@@ -32,8 +32,9 @@ struct pool_config {
     struct plugin_config estimator;
     struct plugin_config policy;
     struct access_config access;
-    uint64_t recipe; /* a digest of all the settings that decide how its sandboxes are made and guarded */
-    uint64_t estimator_recipe; /* of its estimator, */
+    uint64_t
+        config_digest; /* a digest of all the settings that decide how its sandboxes are made and guarded */
+    uint64_t estimator_digest; /* of its estimator, */
     uint64_t settings;         /* and of the rest */
 };
 

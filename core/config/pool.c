@@ -159,9 +159,9 @@ int pool_config_read(struct config_reader reader, const config_setting_t *group,
     pool->name = xstrdup(name);
     pool->hit_goal = options_get(&values, "hit_goal")->number;
     pool->lease = options_get(&values, "lease")->integer;
-    pool->recipe = digest_members(digest_places(reader.config, reader.folder), group,
-                                  NAMES("sandbox", "allocator", "policy", "egress"));
-    pool->estimator_recipe = digest_members(HASH_START, group, NAMES("estimator"));
+    pool->config_digest = digest_members(digest_places(reader.config, reader.folder), group,
+                                         NAMES("sandbox", "allocator", "policy", "egress"));
+    pool->estimator_digest = digest_members(HASH_START, group, NAMES("estimator"));
     pool->settings = digest_members(
         HASH_START, group, NAMES("min", "max", "capacity", "max_starting", "hit_goal", "lease", "access"));
     if (read_bounds(place, group, &values, pool) < 0 || read_sandbox(&reader, group, pool) < 0 ||

@@ -7,7 +7,7 @@
 
 #define SHORTEST_PAUSE MILLISECOND
 #define PAUSE_AFTER_FAILURE SECOND
-#define PATIENCE (10 * SECOND)
+#define TIMEOUT (10 * SECOND)
 
 enum {
     MAX_SAMPLES = 1 << 20,
@@ -93,7 +93,7 @@ static void call(struct timer *timer)
     pool->estimate.running = true;
     pool->estimate.outdated = false;
     pool->estimate.woken_by = 0;
-    timer_set(&pool->engine->timers, timer, pool->engine->now + PATIENCE, overdue);
+    timer_set(&pool->engine->timers, timer, pool->engine->now + TIMEOUT, overdue);
     pool->engine->actions->estimate(pool, &pool->estimate.observation);
 }
 

@@ -12,7 +12,7 @@
 #define LONGEST_PAUSE (2 * SECOND)
 
 enum {
-    START_PATIENCE_MS = 20000,
+    START_TIMEOUT_MS = 20000,
     QUEUE_BYTES = 16 << 20,
     MOST_AT_ONCE = 8, /* so that claims get their turn */
 };
@@ -154,7 +154,7 @@ static void restart(void *context)
 static int await_ready(const struct supervisor *self, struct error *err)
 {
     struct gate_message message;
-    if (wait_readable(self->socket, START_PATIENCE_MS) &&
+    if (wait_readable(self->socket, START_TIMEOUT_MS) &&
         recv(self->socket, &message, sizeof message, MSG_DONTWAIT) == sizeof message &&
         message.type == GATE_READY)
         return 0;

@@ -182,7 +182,7 @@ void kube_send(struct kube *kube, struct kube_call **slot, const struct kube_req
         .request = *request,
         .path = xstrdup(request->path),
         .body = request->body ? json_dumps(request->body, JSON_COMPACT) : NULL,
-        .deadline = request->patience == NEVER ? NEVER : host->now(host) + request->patience,
+        .deadline = request->timeout == NEVER ? NEVER : host->now(host) + request->timeout,
         .timer = host->timer(host, 0, begin, call),
     };
     call->request.path = call->path;

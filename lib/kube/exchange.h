@@ -40,7 +40,7 @@ struct kube_request {
     const json_t *body;       /* may be NULL */
     const char *content_type; /* NULL for JSON */
     int64_t time_limit;       /* for one attempt; 0 for 30 s */
-    int64_t patience;         /* for how long to try again while the server is away or busy; may be NEVER */
+    int64_t timeout;          /* for how long to try again while the server is away or busy; may be NEVER */
     /* Takes the body of a successful reply as it comes, and says whether to go on. It must not send or cancel
      * a request. May be NULL. */
     bool (*stream)(void *context, const char *data, size_t size);

@@ -95,7 +95,7 @@ static void list_page(struct watch *self, const char *position)
         xformat("%s&limit=%d%s%s", self->query, PAGE_SIZE, position[0] ? "&continue=" : "", escaped);
     kube_send(
         self->kube, &self->call,
-        &(struct kube_request){.path = path, .patience = 2 * SECOND, .done = page_listed, .context = self});
+        &(struct kube_request){.path = path, .timeout = 2 * SECOND, .done = page_listed, .context = self});
 }
 
 /* A bookmark only moves the version on. After an error, such as 410 Gone, or a line that is no event, nobody

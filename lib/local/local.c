@@ -38,9 +38,9 @@ struct sandbox {
     struct cell cell;
     struct allocator *allocator;
     warmcell_op create;
-    warmcell_op destroy;      /* the latest */
-    warmcell_handle watch;    /* on the runtime */
-    warmcell_handle patience; /* the timer of hurry(), while its cgroup is idle */
+    warmcell_op destroy;     /* the latest */
+    warmcell_handle watch;   /* on the runtime */
+    warmcell_handle timeout; /* the timer of hurry(), while its cgroup is idle */
     struct sleeper sleeper;
 
     /* While it is busy, a background thread owns the cell and these results. */
@@ -90,8 +90,8 @@ static void stop_watching(struct sandbox *sandbox)
 {
     const struct warmcell_host *host = sandbox->cell.site->host;
     host->cancel(host, sandbox->watch);
-    host->cancel(host, sandbox->patience);
-    sandbox->watch = sandbox->patience = 0;
+    host->cancel(host, sandbox->timeout);
+    sandbox->watch = sandbox->timeout = 0;
     standby_remove(&sandbox->sleeper);
 }
 
@@ -149,8 +149,8 @@ static void hurry(void *argument)
     struct sandbox *sandbox = argument;
     const struct site *site = sandbox->cell.site;
     struct error err;
-    site->host->cancel(site->host, sandbox->patience);
-    sandbox->patience = 0;
+    site->host->cancel(site->host, sandbox->timeout);
+    sandbox->timeout = 0;
     if (cell_hurry(&sandbox->cell, &err) < 0)
         site->host->log(site->host, WARMCELL_LOG_WARNING, err.text);
 }
@@ -159,7 +159,7 @@ static void hurry_all(const struct allocator *allocator)
 {
     struct sandbox *sandbox = NULL;
     LIST_FOREACH (sandbox, &allocator->busy, link)
-        if (sandbox->patience)
+        if (sandbox->timeout)
             hurry(sandbox);
 }
 
@@ -181,7 +181,7 @@ static int32_t in_background(struct sandbox *sandbox, void (*body)(void *), void
     sandbox->busy = true;
     LIST_INSERT_HEAD(&sandbox->allocator->busy, sandbox, link);
     if (!sandbox->cell.awaited)
-        sandbox->patience = host->timer(host, LONGEST_IDLE * count_busy(sandbox->allocator), hurry, sandbox);
+        sandbox->timeout = host->timer(host, LONGEST_IDLE * count_busy(sandbox->allocator), hurry, sandbox);
     return 0;
 }
 

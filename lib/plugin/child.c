@@ -12,7 +12,7 @@
 #include "lib/base/files.h"
 
 enum {
-    HELPER_PATIENCE_MS = 20000
+    HELPER_TIMEOUT_MS = 20000
 };
 
 int child_start(const struct warmcell_host *host, struct warmcell_spawn request, struct error *err)
@@ -60,7 +60,7 @@ static char *run(const struct warmcell_host *host, const char *const *argv, cons
         output < 0 || errors < 0 ? error_errno(err, "cannot make a memfd") : child_start(host, request, err);
     if (child < 0)
         return NULL;
-    if (!wait_readable(child, HELPER_PATIENCE_MS))
+    if (!wait_readable(child, HELPER_TIMEOUT_MS))
         child_signal(child, SIGKILL);
     wait_readable(child, -1);
     siginfo_t end = {.si_status = -1};

@@ -5,7 +5,7 @@
 #include "lib/kube/watch.h"
 #include "lib/pod_policy/pod_policy.h"
 
-#define PATIENCE (8 * SECOND) /* a little less than the core has for an apply() */
+#define TIMEOUT (8 * SECOND) /* a little less than the core has for an apply() */
 
 struct resolution;
 struct trial;
@@ -17,7 +17,7 @@ struct pod_policy {
     const char *namespace;
     const char *domain;
     char *collection; /* the path of its objects */
-    char *standing_name;
+    char *base_policy_name;
     json_t *manager; /* a peer; NULL until its address is known */
     json_t *clients; /* peers */
     json_t *dns;
@@ -31,7 +31,7 @@ struct pod_policy {
     struct resolution *resolution;
     struct trial *trial;
 
-    json_t *standing;      /* the object as it should be */
+    json_t *base_policy;   /* the object as it should be */
     json_t *accepted_spec; /* as the server has stored it */
     bool is_guarded;       /* the cluster has it */
     bool is_unseen;        /* by the list that is under way */

@@ -117,7 +117,7 @@ static void rules_resolved(void *context, struct resolved result)
             xformat("/api/v1/namespaces/%s/pods/" NAME_PREFIX "%s", policy->namespace, self->id);
         kube_send(
             policy->kube, &self->call,
-            &(struct kube_request){.path = path, .patience = PATIENCE, .done = pod_came, .context = self});
+            &(struct kube_request){.path = path, .timeout = TIMEOUT, .done = pod_came, .context = self});
     }
 }
 
@@ -137,7 +137,7 @@ static bool refuses_unguarded(struct member *self)
     if (self->policy->is_guarded)
         return false;
     error_fill(&err, EAGAIN, "the %s %s, which closes the pool's pods, is not in place",
-               self->policy->dialect->kind, self->policy->standing_name);
+               self->policy->dialect->kind, self->policy->base_policy_name);
     finish(self, &err);
     return true;
 }
@@ -168,7 +168,7 @@ int32_t pod_policy_apply(void *policy, warmcell_op op, const char *id,
         return 0;
     autorules struct rules own = {0};
     for (; *rules; rules++)
-        if (!rules_cover(rules_items(&self->policy->always), *rules)) /* the standing object has those */
+        if (!rules_cover(rules_items(&self->policy->always), *rules)) /* the base policy has those */
             rules_add(&own, *rules);
     resolution_start(&self->resolution, policy, rules_items(&own), rules_resolved, self);
     return 0;

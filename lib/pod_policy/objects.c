@@ -7,8 +7,8 @@ json_t *object_new(const struct pod_policy *policy, const char *id, struct permi
     permission.dns = policy->dns;
     return json_pack("{ss ss s{so sO} so}", "apiVersion", policy->dialect->api_version, "kind",
                      policy->dialect->kind, "metadata", "name",
-                     id ? json_sprintf(NAME_PREFIX "%s", id) : json_string(policy->standing_name), "labels",
-                     labels, "spec", policy->dialect->spec(&permission));
+                     id ? json_sprintf(NAME_PREFIX "%s", id) : json_string(policy->base_policy_name),
+                     "labels", labels, "spec", policy->dialect->spec(&permission));
 }
 
 char *object_path(const struct pod_policy *policy, const char *name)
@@ -24,7 +24,7 @@ void object_write(struct pod_policy *policy, struct kube_call **slot, const json
     autofree char *path = xformat("%s" STRICTLY "&force=true", place);
     kube_send(policy->kube, slot,
               &(struct kube_request){"PATCH", path, object, "application/apply-patch+yaml",
-                                     .patience = PATIENCE, .done = done, .context = context});
+                                     .timeout = TIMEOUT, .done = done, .context = context});
 }
 
 void object_delete(struct pod_policy *policy, struct kube_call **slot, const char *id,
@@ -32,5 +32,5 @@ void object_delete(struct pod_policy *policy, struct kube_call **slot, const cha
 {
     autofree char *path = xformat("%s/" NAME_PREFIX "%s", policy->collection, id);
     kube_send(policy->kube, slot,
-              &(struct kube_request){"DELETE", path, .patience = PATIENCE, .done = done, .context = context});
+              &(struct kube_request){"DELETE", path, .timeout = TIMEOUT, .done = done, .context = context});
 }

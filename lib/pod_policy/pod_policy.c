@@ -76,12 +76,12 @@ void pod_policy_close(void *policy)
     trial_free(self->trial);
     watch_stop(self->watch);
     kube_close(self->kube);
-    json_t *all[] = {self->manager, self->clients,  self->dns,
-                     self->exempt,  self->standing, self->accepted_spec};
+    json_t *all[] = {self->manager, self->clients,     self->dns,
+                     self->exempt,  self->base_policy, self->accepted_spec};
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         json_decref(all[i]);
     rules_clear(&self->always);
-    free(self->standing_name);
+    free(self->base_policy_name);
     free(self->collection);
     free(self);
 }
@@ -100,7 +100,7 @@ int32_t pod_policy_open(const struct warmcell_host *host, const struct dialect *
     self->namespace = kube_access(self->kube)->namespace;
     self->collection =
         xformat("/apis/%s/namespaces/%s/%s", dialect->api_version, self->namespace, dialect->plural);
-    self->standing_name = xformat(NAME_PREFIX "pool-%s", host->owner);
+    self->base_policy_name = xformat(NAME_PREFIX "pool-%s", host->owner);
     *policy = self;
     return 0;
 }

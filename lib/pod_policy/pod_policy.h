@@ -1,4 +1,4 @@
-/* A policy for pods, but for the kind of object that it writes. A pool has one standing object, which closes
+/* A policy for pods, but for the kind of object that it writes. A pool has one base policy, which closes
  * all its pods, and a sandbox with rules of its own has one more. */
 #pragma once
 
@@ -9,10 +9,10 @@
 /* What one object says. */
 struct permission {
     json_t *labels;  /* of the pods that it is for */
-    json_t *ingress; /* passages; NULL unless it is the standing object */
+    json_t *ingress; /* passages; NULL unless it is the base policy */
     json_t *egress;
     json_t *dns; /* the passage to the cluster's resolvers */
-    /* For the standing object: the ranges that its pods may be given, though they are private. */
+    /* For the base policy: the ranges that its pods may be given, though they are private. */
     const json_t *exempt;
 };
 

@@ -68,9 +68,9 @@ static void proceed(struct resolution *self)
             continue;
         autofree char *path = xformat("/api/v1/namespaces/%s/services/%s", DIG_TEXT(passage, "namespace"),
                                       DIG_TEXT(passage, "service"));
-        kube_send(self->policy->kube, &self->call,
-                  &(struct kube_request){
-                      .path = path, .patience = PATIENCE, .done = service_came, .context = self});
+        kube_send(
+            self->policy->kube, &self->call,
+            &(struct kube_request){.path = path, .timeout = TIMEOUT, .done = service_came, .context = self});
         return;
     }
     finish(self, true);

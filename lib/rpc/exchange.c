@@ -5,15 +5,14 @@
 #include "lib/base/text.h"
 #include "lib/rpc/internal.h"
 
-void rpc_exchange_begin(struct rpc_exchange *exchange, struct rpc_channel *channel,
+void rpc_exchange_begin(struct rpc_exchange *exchange, struct rpc_client *client,
                         const struct rpc_method *method, grpc_completion_queue *queue, int64_t timeout)
 {
     exchange->method = method;
-    exchange->send_headers =
-        (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
-                  .data.send_initial_metadata = {channel->header_count, &channel->header}};
+    exchange->send_headers = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
+                                       .data.send_initial_metadata = {client->header_count, &client->header}};
     exchange->details = grpc_empty_slice();
-    exchange->call = grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
+    exchange->call = grpc_channel_create_call(client->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, queue,
                                               grpc_slice_from_static_string(method->path), NULL,
                                               rpc_deadline(timeout), NULL);
 }

@@ -6,7 +6,7 @@
 #include <grpc/grpc_security.h>
 
 #include "lib/base/mailbox.h"
-#include "lib/rpc/channel.h"
+#include "lib/rpc/client.h"
 #include "lib/rpc/loop.h"
 #include "lib/rpc/methods.h"
 
@@ -54,8 +54,8 @@ void rpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count, void *ta
 /* The same with an armed tag. True when it is over already; the tag is then not delivered. */
 bool rpc_try_batch(grpc_call *call, const grpc_op *ops, size_t count, struct rpc_tag *tag);
 
-/* channel.c */
-struct rpc_channel {
+/* client.c */
+struct rpc_client {
     grpc_channel *grpc;
     int folder;           /* see unix_short_name() */
     grpc_metadata header; /* for every call */
@@ -75,7 +75,7 @@ struct rpc_exchange {
     grpc_slice details;
 };
 
-void rpc_exchange_begin(struct rpc_exchange *exchange, struct rpc_channel *channel,
+void rpc_exchange_begin(struct rpc_exchange *exchange, struct rpc_client *client,
                         const struct rpc_method *method, grpc_completion_queue *queue, int64_t timeout);
 grpc_op rpc_exchange_status_op(struct rpc_exchange *exchange);
 void rpc_exchange_status(const struct rpc_exchange *exchange, struct rpc_status *status);

@@ -11,7 +11,7 @@ rpc_library = static_library(
   files(
     'authority.c',
     'call.c',
-    'channel.c',
+    'client.c',
     'codec.c',
     'exchange.c',
     'identity.c',

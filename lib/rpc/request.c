@@ -24,13 +24,13 @@ static void completed(struct rpc_tag *tag, bool succeeded)
     rpc_exchange_clear(&request->exchange);
 }
 
-void rpc_request_start(struct rpc_request **slot, struct rpc_loop *loop, struct rpc_channel *channel,
+void rpc_request_start(struct rpc_request **slot, struct rpc_loop *loop, struct rpc_client *client,
                        const struct rpc_method *method, const void *message, rpc_request_done *done,
                        void *context)
 {
     struct rpc_request *request = *slot = xmalloc(sizeof *request);
     *request = (struct rpc_request){.slot = slot, .done = done, .context = context};
-    rpc_exchange_begin(&request->exchange, channel, method, loop->queue, NEVER);
+    rpc_exchange_begin(&request->exchange, client, method, loop->queue, NEVER);
     rpc_exchange_start_unary(&request->exchange, message, rpc_tag_arm(&request->tag, loop, completed));
 }
 

@@ -1,7 +1,7 @@
 /* A unary call from an rpc_loop's thread. It has no deadline; its owner cancels it. */
 #pragma once
 
-#include "lib/rpc/channel.h"
+#include "lib/rpc/client.h"
 #include "lib/rpc/loop.h"
 #include "lib/rpc/methods.h"
 
@@ -11,7 +11,7 @@ struct rpc_request;
 typedef void rpc_request_done(void *context, void *response, const struct rpc_status *status);
 
 /* `*slot` holds the request until it is done or cancelled, then NULL. */
-void rpc_request_start(struct rpc_request **slot, struct rpc_loop *loop, struct rpc_channel *channel,
+void rpc_request_start(struct rpc_request **slot, struct rpc_loop *loop, struct rpc_client *client,
                        const struct rpc_method *method, const void *message, rpc_request_done *done,
                        void *context);
 /* `done` will not run. Accepts an empty slot. */

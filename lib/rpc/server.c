@@ -173,7 +173,7 @@ struct rpc_server *rpc_server_start(struct rpc_loop *loop, const struct rpc_serv
     rpc_add_integer(&arguments, GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS,
                     setup->handshake_ms ? setup->handshake_ms : 20000);
     rpc_add_integer(&arguments, GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                    1000); /* see channel.c */
+                    1000); /* see client.c */
 
     size_t routes = 0;
     while (setup->routes[routes].method)

@@ -18,12 +18,12 @@ static bool await(grpc_completion_queue *queue, void *tag)
     return grpc_completion_queue_pluck(queue, tag, rpc_deadline(NEVER), NULL).success;
 }
 
-void *rpc_unary(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+void *rpc_unary(struct rpc_client *client, const struct rpc_method *method, const void *request,
                 int64_t timeout, struct rpc_status *status)
 {
     grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
     struct rpc_exchange exchange = {0};
-    rpc_exchange_begin(&exchange, channel, method, queue, timeout);
+    rpc_exchange_begin(&exchange, client, method, queue, timeout);
     rpc_exchange_start_unary(&exchange, request, &exchange);
     await(queue, &exchange);
     void *response = rpc_exchange_unary_result(&exchange, status);
@@ -56,12 +56,12 @@ bool rpc_stream_send(struct rpc_stream *stream, const void *request, bool last)
     return sent;
 }
 
-struct rpc_stream *rpc_stream_open(struct rpc_channel *channel, const struct rpc_method *method,
+struct rpc_stream *rpc_stream_open(struct rpc_client *client, const struct rpc_method *method,
                                    int64_t timeout)
 {
     struct rpc_stream *stream = xcalloc(1, sizeof *stream);
     stream->queue = grpc_completion_queue_create_for_pluck(NULL);
-    rpc_exchange_begin(&stream->exchange, channel, method, stream->queue, timeout);
+    rpc_exchange_begin(&stream->exchange, client, method, stream->queue, timeout);
     /* Asked for now, since a call that the server has ended refuses further sends only once its status is
      * read. */
     const grpc_op op = rpc_exchange_status_op(&stream->exchange);

@@ -1,18 +1,18 @@
 /* Calls that block the caller, who then does their I/O itself: no other thread is woken. */
 #pragma once
 
-#include "lib/rpc/channel.h"
+#include "lib/rpc/client.h"
 #include "lib/rpc/methods.h"
 
 /* The response, or NULL with a status that is not RPC_OK. `timeout` may be NEVER. */
-void *rpc_unary(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+void *rpc_unary(struct rpc_client *client, const struct rpc_method *method, const void *request,
                 int64_t timeout, struct rpc_status *status);
 
 /* One thread may send while another receives. */
 struct rpc_stream;
 
 /* Nothing leaves until the first send. */
-struct rpc_stream *rpc_stream_open(struct rpc_channel *channel, const struct rpc_method *method,
+struct rpc_stream *rpc_stream_open(struct rpc_client *client, const struct rpc_method *method,
                                    int64_t timeout);
 /* Waits while the server does not read. With `last`, no request follows, and `request` may be NULL. False
  * once the call has ended; its status then says why. */

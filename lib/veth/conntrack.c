@@ -96,9 +96,9 @@ static const struct link *link_that_loses(const struct sweep *sweep, const struc
         if (!link_has_address(link, &connection->source))
             continue;
         bool is_lookup = address_equal(&connection->destination, &link->gateway) && connection->port == 53;
-        bool spared = spared_has(sweep->cuts[i].spared, &connection->destination, connection->protocol,
-                                 connection->port);
-        return is_lookup || spared ? NULL : link;
+        bool kept = kept_connections_has(sweep->cuts[i].kept, &connection->destination, connection->protocol,
+                                         connection->port);
+        return is_lookup || kept ? NULL : link;
     }
     return NULL;
 }

@@ -54,11 +54,11 @@ static void cut_connections(void *argument)
 {
     struct member *member = argument;
     struct filter *filter = member->veth->filter;
-    struct cut cut = {&member->link, spared_new(member)};
-    member->result = filter->cut ? filter->cut(filter, member->link.index, cut.spared, &member->err) : 0;
+    struct cut cut = {&member->link, kept_connections_new(member)};
+    member->result = filter->cut ? filter->cut(filter, member->link.index, cut.kept, &member->err) : 0;
     if (member->result == 0)
         member->result = conntrack_cut(member->veth->conntrack, &cut, 1, &member->err);
-    spared_free(cut.spared);
+    kept_connections_free(cut.kept);
 }
 
 static void connections_cut(void *argument)

@@ -11,7 +11,7 @@
 
 enum {
     TRIES = 25,
-    PATIENCE_MS = 20, /* for each */
+    TIMEOUT_MS = 20, /* for each */
     TRIAL_PORT = 443,
 };
 
@@ -84,10 +84,10 @@ static bool passes(int client, int server, const struct address *address, uint16
         socklen_t sender_length = sizeof sender;
         uint16_t echo = 0;
         sendto(client, &port, sizeof port, 0, (struct sockaddr *)&name, length);
-        if (wait_readable(server, PATIENCE_MS) &&
+        if (wait_readable(server, TIMEOUT_MS) &&
             recvfrom(server, &echo, sizeof echo, 0, (struct sockaddr *)&sender, &sender_length) > 0 &&
             sendto(server, &echo, sizeof echo, 0, (struct sockaddr *)&sender, sender_length) > 0 &&
-            wait_readable(client, PATIENCE_MS) && recv(client, &echo, sizeof echo, 0) > 0)
+            wait_readable(client, TIMEOUT_MS) && recv(client, &echo, sizeof echo, 0) > 0)
             return true;
     }
     return false;

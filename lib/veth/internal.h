@@ -213,9 +213,9 @@ bool grants_collect(struct openings *openings, rule_list rules, const struct loo
 int grants_replace(struct member *member, struct rules *rules, struct openings *openings,
                    struct script *script, struct error *err);
 
-/* spared.c: [any thread] It is valid for as long as the member's rules stay. */
-NEVER_NULL struct spared *spared_new(const struct member *member);
-void spared_free(struct spared *spared);
+/* kept_connections.c: [any thread] It is valid for as long as the member's rules stay. */
+NEVER_NULL struct kept_connections *kept_connections_new(const struct member *member);
+void kept_connections_free(struct kept_connections *kept);
 
 /* lookups.c */
 void lookups_remember(struct lookups *lookups, const char *name, const struct address *address,
@@ -248,12 +248,12 @@ struct connection {
 
 struct cut {
     const struct link *link;
-    struct spared *spared;
+    struct kept_connections *kept;
 };
 
 struct conntrack *conntrack_open(struct error *err);
 void conntrack_close(struct conntrack *conntrack);
-/* Ends the connections that each link has begun, but for those to its `spared`, and has the sandbox notice.
+/* Ends the connections that each link has begun, but for those to its `kept`, and has the sandbox notice.
  * Like the next, it reads all of the kernel's table, which takes milliseconds. */
 int conntrack_cut(struct conntrack *conntrack, const struct cut *cuts, size_t count, struct error *err);
 /* Forgets each connection that has an end at an address for which `is_stale` holds. */

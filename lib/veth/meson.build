@@ -22,7 +22,7 @@ veth_library = static_library(
     'packet.c',
     'reconcile.c',
     'refusals.c',
-    'spared.c',
+    'kept_connections.c',
     'subnet.c',
     'table.c',
     'veth.c',

@@ -56,11 +56,11 @@ static int cut_unallowed(const struct veth *veth, struct error *err)
         if (!is_in_use(member))
             continue;
         cuts = xrealloc(cuts, count + 1, sizeof *cuts);
-        cuts[count++] = (struct cut){&member->link, spared_new(member)};
+        cuts[count++] = (struct cut){&member->link, kept_connections_new(member)};
     }
     int result = conntrack_cut(veth->conntrack, cuts, count, err);
     for (size_t i = 0; i < count; i++)
-        spared_free(cuts[i].spared);
+        kept_connections_free(cuts[i].kept);
     return result;
 }
 

@@ -61,8 +61,9 @@ static inline bool link_has_address(const struct link *link, const struct addres
 
 /* Which of a sandbox's connections may go on: those that its rules allow, by address or by a name that it has
  * looked up. */
-struct spared;
-bool spared_has(const struct spared *spared, const struct address *address, uint16_t protocol, uint16_t port);
+struct kept_connections;
+bool kept_connections_has(const struct kept_connections *kept, const struct address *address,
+                          uint16_t protocol, uint16_t port);
 
 struct veth;
 
@@ -84,8 +85,8 @@ struct filter {
     /* The link has its new rules and openings already. */
     int (*change)(struct filter *filter, const struct link *link, const struct change *change,
                   struct script *script, struct error *err);
-    /* [any thread] Forgets the link's connections but for those to `spared`. */
-    int (*cut)(struct filter *filter, unsigned index, const struct spared *spared, struct error *err);
+    /* [any thread] Forgets the link's connections but for those to `kept`. */
+    int (*cut)(struct filter *filter, unsigned index, const struct kept_connections *kept, struct error *err);
     /* The link is gone, and a change has closed all that it had open. */
     void (*detach)(struct filter *filter, const struct link *link);
     /* Gives the refusals that it has not reported yet to veth_refused(). */

@@ -6,7 +6,7 @@ allocators = {
   'kata': [kata_sources, [oci, plugin_support, rules, rpc, rpc_shared]],
   'kubernetes': [
     files(
-      'kubernetes/census.c',
+      'kubernetes/pod_watch.c',
       'kubernetes/condition.c',
       'kubernetes/kubernetes.c',
       'kubernetes/lifeline.c',

@@ -12,7 +12,7 @@
 #include "programs/manager/private.h"
 #include "sdk/c/control.h"
 
-#define RESTART_PATIENCE (3 * SECOND)
+#define RESTART_TIMEOUT (3 * SECOND)
 
 /* What must be cleaned up, by the main thread or by the one that waits for a signal, whichever comes first.
  */
@@ -32,7 +32,7 @@ static void release_last(void)
         return;
     warmcell_sandbox *sandbox = held.sandboxes[held.count - 1];
     struct warmcell_error error;
-    int64_t give_up = clock_now() + (held.manager.pid ? 0 : RESTART_PATIENCE);
+    int64_t give_up = clock_now() + (held.manager.pid ? 0 : RESTART_TIMEOUT);
     int code = 0;
     while ((code = warmcell_release(sandbox, WARMCELL_UNTIL_GONE, &error)) == WARMCELL_ERROR_NO_MANAGER &&
            clock_now() < give_up)

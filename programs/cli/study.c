@@ -30,7 +30,7 @@ static void parse(const struct command *self, char **argv, const struct flag *ow
         {"--series-step", "D", "between its rows; by default 1s", .duration = &request->series_step},
         {"--timing", NULL, "also report how long decisions took", .toggle = &request->timed},
         {"--patience", "D", "with an estimator that does not answer; by default 10s",
-         .duration = &request->patience},
+         .duration = &request->call_timeout},
         FLAG_JSON(&options->json),
         {0},
     };
@@ -40,7 +40,7 @@ static void parse(const struct command *self, char **argv, const struct flag *ow
     autofree struct flag *flags = xcalloc(count + ARRAY_SIZE(shared), sizeof *flags);
     memcpy(mempcpy(flags, own, count * sizeof *own), shared, sizeof shared);
 
-    request->warmup = request->lease = request->series_step = request->patience = UNSET;
+    request->warmup = request->lease = request->series_step = request->call_timeout = UNSET;
     command_parse(self, argv, flags);
     STRV_ADD(&request->traces, options->trace);
     STRV_ADD(&request->lead_times, options->lead_time);

@@ -8,7 +8,7 @@
 
 #define BURST SECOND /* of its rate, which a sandbox may use at once */
 #define BUSY_PAUSE (10 * MILLISECOND)
-#define STREAM_PATIENCE (10 * SECOND)
+#define STREAM_TIMEOUT (10 * SECOND)
 
 enum {
     LARGEST_QUESTION = 1024,
@@ -75,7 +75,7 @@ static void stream_close(struct stream *stream)
 static void stream_listen(struct stream *stream)
 {
     source_await(&stream->source, EPOLLIN);
-    source_time(&stream->source, clock_now() + STREAM_PATIENCE);
+    source_time(&stream->source, clock_now() + STREAM_TIMEOUT);
 }
 
 static void stream_expired(struct source *source)

@@ -6,7 +6,7 @@
 #include "programs/dns-gate/gate.h"
 
 /* All tries end before a client's own 5 s. */
-#define PATIENCE (1500 * MILLISECOND)
+#define TIMEOUT (1500 * MILLISECOND)
 
 enum {
     TRIES = 3,
@@ -73,7 +73,7 @@ static bool dial(struct upstream *upstream)
     source->fd = socket(name.ss_family, (upstream->over_tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK, 0);
     if (source->fd < 0 || (connect(source->fd, (struct sockaddr *)&name, length) < 0 && errno != EINPROGRESS))
         return false;
-    source_time(source, clock_now() + PATIENCE);
+    source_time(source, clock_now() + TIMEOUT);
     if (upstream->over_tcp)
         source_await(source, EPOLLOUT);
     return upstream->over_tcp || send_query(upstream);

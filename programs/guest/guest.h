@@ -22,9 +22,9 @@ struct guest {
     struct pipe_stock pipes;
     int null; /* /dev/null */
 
-    uint64_t last_order;
+    uint64_t last_sequence;
     unsigned running;
-    void *processes; /* those that are running, by order */
+    void *processes; /* those that are running, by sequence */
     LIST_HEAD(, background) background;
 };
 

@@ -53,7 +53,7 @@ guest = executable(
     'commands/keepers.c',
     'commands/launch.c',
     'commands/link.c',
-    'commands/order.c',
+    'commands/launch_request.c',
     'commands/pipes.c',
     'commands/process.c',
     'commands/stdio.c',

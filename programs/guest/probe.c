@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 enum {
-    PATIENCE_MS = 1500 /* a lost SYN is sent again after 1 s */
+    TIMEOUT_MS = 1500 /* a lost SYN is sent again after 1 s */
 };
 
 struct probe {
@@ -74,7 +74,7 @@ void probe_start(uv_loop_t *loop, struct rpc_call *call, const PROTO(ProbeReques
     uv_tcp_init(loop, &probe->socket);
     uv_timer_init(loop, &probe->timer);
     probe->socket.data = probe->timer.data = probe;
-    uv_timer_start(&probe->timer, timed_out, PATIENCE_MS, 0);
+    uv_timer_start(&probe->timer, timed_out, TIMEOUT_MS, 0);
     int status = uv_tcp_connect(&probe->connect, &probe->socket, &peer.any, connected);
     if (status < 0)
         finish(probe, status);

@@ -25,7 +25,7 @@ struct manager {
     int64_t time_zero;                /* on the monotonic clock */
     TAILQ_HEAD(, managed_pool) pools; /* the config's in its order, then those that were removed */
     void *sandboxes;                  /* by id */
-    unsigned deciding;                /* estimators that have yet to answer, dismissed ones too */
+    unsigned deciding;                /* estimators that have yet to answer, closed ones too */
 
     void *leases; /* by id: those in force, and those that ended lately */
     TAILQ_HEAD(, lease) in_force;
@@ -68,7 +68,7 @@ struct caller {
 
 enum {
     LARGEST_CONTROL_REQUEST = 1 << 20,
-    GREETING_PATIENCE_MS = 3000, /* for a client that has connected to say something */
+    GREETING_TIMEOUT_MS = 3000, /* for a client that has connected to say something */
 };
 
 /* remote.c */

@@ -9,8 +9,8 @@
 #include "programs/manager/loop.h"
 #include "programs/manager/outputs/notify.h"
 
-#define STOP_PATIENCE (30 * SECOND)
-#define ESTIMATOR_PATIENCE SECOND
+#define STOP_TIMEOUT (30 * SECOND)
+#define ESTIMATOR_TIMEOUT SECOND
 
 static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -92,7 +92,7 @@ static int64_t check_stopped(struct daemon *daemon)
 {
     const struct manager *manager = &daemon->manager;
     bool quiet = pools_are_quiet(manager);
-    int64_t give_up = daemon->stopping_since + (quiet ? ESTIMATOR_PATIENCE : STOP_PATIENCE);
+    int64_t give_up = daemon->stopping_since + (quiet ? ESTIMATOR_TIMEOUT : STOP_TIMEOUT);
     daemon->stuck = !quiet || manager->deciding;
     if (!daemon->stuck || clock_now() >= give_up)
         uv_stop(&daemon->manager.loop);

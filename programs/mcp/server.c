@@ -12,7 +12,7 @@
 #include "programs/cli/output.h"
 #include "programs/mcp/calls.h"
 
-#define PATIENCE_AT_THE_END (5 * SECOND)
+#define FINAL_TIMEOUT (5 * SECOND)
 
 enum {
     PARSE_ERROR = -32700,
@@ -131,5 +131,5 @@ void mcp_serve(const struct session_options *options)
     for (ssize_t length = 0; (length = getline(&line, &capacity, stdin)) > 0;)
         if (strspn(line, " \t\r\n") < (size_t)length)
             handle(options, line, (size_t)length);
-    calls_await(clock_now() + PATIENCE_AT_THE_END);
+    calls_await(clock_now() + FINAL_TIMEOUT);
 }

@@ -12,7 +12,7 @@
 #include "programs/sim/candidate.h"
 #include "programs/sim/child.h"
 
-#define PATIENCE (10 * SECOND)
+#define TIMEOUT (10 * SECOND)
 #define LOOK_EVERY (200 * MILLISECOND)
 
 struct request {
@@ -136,7 +136,7 @@ static void examine(void *argument)
 static bool await(const struct child *child, const struct findings *findings)
 {
     uint64_t steps = 0;
-    for (int64_t stuck = 0; stuck < findings->patience; steps = findings->steps) {
+    for (int64_t stuck = 0; stuck < findings->timeout; steps = findings->steps) {
         if (poll(&(struct pollfd){.fd = child->fd, .events = POLLIN}, 1, LOOK_EVERY / MILLISECOND) > 0)
             return true;
         stuck = steps == findings->steps ? stuck + LOOK_EVERY : 0;
@@ -157,7 +157,7 @@ static void explain_end(struct trial *trial, struct child *child)
         trial_judge(trial, VERDICT_BREACHED, "it %s %s; that would end the manager",
                     ending ? ending : "exited", findings->activity);
     else
-        trial_judge(trial, VERDICT_BREACHED, "it hung for %s %s", format_duration(findings->patience).text,
+        trial_judge(trial, VERDICT_BREACHED, "it hung for %s %s", format_duration(findings->timeout).text,
                     findings->activity);
     trial_rule(trial, "the rest of the contract");
     trial_judge(trial, VERDICT_NOT_CHECKED, "the check ended there");
@@ -175,7 +175,7 @@ struct findings *check_plugin(const char *name, const struct strv *folders, cons
     struct findings *findings = shared_new(sizeof *findings);
     struct request request = {{.findings = findings, .folder = folder}, name, folders, settings};
     struct child child;
-    findings->patience = PATIENCE;
+    findings->timeout = TIMEOUT;
     bool started = child_start(&child, examine, &request, err) == 0;
     if (started)
         explain_end(&request.trial, &child);

@@ -30,7 +30,7 @@ struct findings {
     /* For the parent, to tell what a child was doing when it crashed or hung. */
     size_t current;
     char activity[256];
-    _Atomic int64_t patience;
+    _Atomic int64_t timeout;
     _Atomic uint64_t steps;
     bool finished;
     bool misused;

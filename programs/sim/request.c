@@ -169,9 +169,9 @@ int study_read_request(struct study *study, struct error *err)
     if (request->time_unit && !trace_time_unit(request->time_unit))
         return error_set(err, EINVAL, "--time-unit: \"%s\" is not one of s, ms, us and ns",
                          request->time_unit);
-    if (!request->series_step || !request->patience)
+    if (!request->series_step || !request->call_timeout)
         return error_set(err, EINVAL, "%s must be above 0",
-                         request->patience ? "--series-step" : "--patience");
+                         request->call_timeout ? "--series-step" : "--patience");
     if (read_pool(study, err) < 0 || read_lead_times(study, err) < 0 || read_hit_goals(study, err) < 0 ||
         read_seeds(study, err) < 0 || read_jobs(study, err) < 0)
         return error_result(err);

@@ -41,7 +41,7 @@ static int decide(struct player *player, const struct warmcell_observation *obse
     if (self->run->timed)
         times_add(&self->decision_times, took);
     self->spent_failing += failed && took > 100 * MILLISECOND ? took : 0;
-    if (self->spent_failing > 2 * self->run->patience)
+    if (self->spent_failing > 2 * self->run->call_timeout)
         return error_wrap(err, "it has taken %s over calls that failed, which is more than twice --patience",
                           format_duration(self->spent_failing).text);
     return failed;

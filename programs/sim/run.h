@@ -44,7 +44,7 @@ struct result {
 struct run {
     struct scenario scenario;
     struct candidate *candidate;
-    int64_t patience; /* with an estimator that does not answer */
+    int64_t call_timeout; /* with an estimator that does not answer */
     bool timed;
     bool with_frontier;
     struct series *series; /* these two may be NULL */

@@ -67,11 +67,11 @@ static int check_pulse(struct worker *worker, int64_t waited, struct error *err)
     uint64_t calls = run->result->calls;
     worker->stuck_for = calls == worker->calls && calls % 2 ? worker->stuck_for + waited : 0;
     worker->calls = calls;
-    if (worker->stuck_for < run->patience)
+    if (worker->stuck_for < run->call_timeout)
         return 0;
     return error_set(err, ETIMEDOUT,
                      "it did not answer within %s, %s into the trace; if it is only slow, raise --patience",
-                     format_duration(run->patience).text, format_duration(run->result->time).text);
+                     format_duration(run->call_timeout).text, format_duration(run->result->time).text);
 }
 
 /* Returns how many have finished. */

@@ -7,7 +7,7 @@
 #include "lib/base/log.h"
 #include "programs/sim/child.h"
 
-#define DEFAULT_PATIENCE (10 * SECOND)
+#define DEFAULT_TIMEOUT (10 * SECOND)
 
 enum {
     MOST_RUNS = 100000,
@@ -82,7 +82,7 @@ static struct run plan_run(const struct study *study, size_t index)
 
     struct run run = {.scenario = study->base,
                       .candidate = &study->candidates.items[candidate],
-                      .patience = request->patience > 0 ? request->patience : DEFAULT_PATIENCE,
+                      .call_timeout = request->call_timeout > 0 ? request->call_timeout : DEFAULT_TIMEOUT,
                       .timed = request->timed,
                       .with_frontier = request->with_plots && !candidate && !goal,
                       .result = &study->results[index]};

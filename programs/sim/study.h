@@ -7,7 +7,7 @@
 struct study_request {
     struct strv traces, lead_times, hit_goals, seeds, estimators, settings;
     const char *time_column, *time_unit, *config, *pool, *jobs;
-    int64_t warmup, lease, series_step, patience;
+    int64_t warmup, lease, series_step, call_timeout;
     bool sweeps; /* a list may have several values */
     bool with_series, with_plots, timed;
 };

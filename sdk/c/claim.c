@@ -48,7 +48,7 @@ static int set_environment(warmcell_sandbox *sandbox, const char *const *env, st
     if (!request.n_env)
         return 0;
     struct rpc_status status;
-    automessage void *response = rpc_unary(sandbox->channel, &RPC_SET_ENVIRONMENT, &request, MINUTE, &status);
+    automessage void *response = rpc_unary(sandbox->client, &RPC_SET_ENVIRONMENT, &request, MINUTE, &status);
     return response ? 0 : client_guest_failure(sandbox, &status, error);
 }
 

@@ -6,7 +6,7 @@
 #include "sdk/c/internal.h"
 
 /* The client often sees its connection break a little before the manager has learnt why. */
-#define PATIENCE_FOR_A_REASON (2 * SECOND)
+#define REASON_TIMEOUT (2 * SECOND)
 
 void client_error(struct warmcell_error *error, int code, const char *format, ...)
 {
@@ -59,7 +59,7 @@ int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *sta
     request.lease_token = grant->lease_token;
     request.wait_until_ended = true;
     automessage PROTO(GetLeaseResponse) *response =
-        control_call(sandbox->manager, &RPC_GET_LEASE, &request, PATIENCE_FOR_A_REASON, NULL);
+        control_call(sandbox->manager, &RPC_GET_LEASE, &request, REASON_TIMEOUT, NULL);
     if (response && response->lease)
         return client_fail(error, WARMCELL_ERROR_SANDBOX_GONE, "sandbox %s has ended: %s", grant->id,
                            response->lease->end_message);

@@ -13,8 +13,8 @@
 struct warmcell_manager {
     atomic_uint references;
     char *address;
-    char *tls_dir;                      /* absolute; NULL for a unix socket, and when none is known */
-    _Atomic(struct rpc_channel *) idle; /* a connection that worked last time */
+    char *tls_dir;                     /* absolute; NULL for a unix socket, and when none is known */
+    _Atomic(struct rpc_client *) idle; /* a connection that worked last time */
     struct keys *keys;
 };
 
@@ -32,7 +32,7 @@ struct grant {
 struct warmcell_sandbox {
     struct grant grant;
     warmcell_manager *manager;
-    struct rpc_channel *channel;
+    struct rpc_client *client;
     struct renewal *renewal; /* may be NULL */
 };
 
@@ -54,8 +54,8 @@ NEVER_NULL warmcell_manager *manager_new(const char *address, const char *tls_di
 char *manager_host(const warmcell_manager *manager);
 warmcell_manager *manager_share(warmcell_manager *manager);
 /* A connection for one call, or NULL with a status. Give it back with the status of that call. */
-struct rpc_channel *manager_borrow(warmcell_manager *manager, struct rpc_status *status);
-void manager_return(warmcell_manager *manager, struct rpc_channel *channel, const struct rpc_status *status);
+struct rpc_client *manager_borrow(warmcell_manager *manager, struct rpc_status *status);
+void manager_return(warmcell_manager *manager, struct rpc_client *client, const struct rpc_status *status);
 
 /* sandbox.c */
 void grant_clear(struct grant *grant);

@@ -115,38 +115,38 @@ warmcell_manager *manager_share(warmcell_manager *manager)
 }
 
 /* The files are read for each connection, so that a certificate can be renewed under a running client. */
-static struct rpc_channel *connect_to(const warmcell_manager *manager, struct error *err)
+static struct rpc_client *connect_to(const warmcell_manager *manager, struct error *err)
 {
     const char *path = unix_target_path(manager->address);
     if (path)
-        return rpc_channel_unix(path, LARGEST_RESPONSE, err);
+        return rpc_client_unix(path, LARGEST_RESPONSE, err);
     autotls struct tls_files files = {0};
     if (!manager->tls_dir)
         error_fill(err, EINVAL,
                    "it takes a client certificate; set WARMCELL_TLS_DIR to a folder from `warmcell certs`");
     else if (tls_files_read(&files, manager->tls_dir, TLS_CLIENT, err) == 0)
-        return rpc_channel_tls(manager->address, &files, LARGEST_RESPONSE);
+        return rpc_client_tls(manager->address, &files, LARGEST_RESPONSE);
     return NULL;
 }
 
-/* A channel that has failed is dropped, because libgrpc's would back off while nobody polls it, and go on
+/* A client that has failed is dropped, because libgrpc's would back off while nobody polls it, and go on
  * failing after the manager was back. */
-struct rpc_channel *manager_borrow(warmcell_manager *manager, struct rpc_status *status)
+struct rpc_client *manager_borrow(warmcell_manager *manager, struct rpc_status *status)
 {
     struct error err = {0};
-    struct rpc_channel *channel = atomic_exchange(&manager->idle, NULL);
-    if (!channel)
-        channel = connect_to(manager, &err);
-    if (!channel) {
+    struct rpc_client *client = atomic_exchange(&manager->idle, NULL);
+    if (!client)
+        client = connect_to(manager, &err);
+    if (!client) {
         status->code = RPC_UNAVAILABLE;
         memcpy(status->text, err.text, sizeof status->text);
     }
-    return channel;
+    return client;
 }
 
-void manager_return(warmcell_manager *manager, struct rpc_channel *channel, const struct rpc_status *status)
+void manager_return(warmcell_manager *manager, struct rpc_client *client, const struct rpc_status *status)
 {
-    rpc_channel_free(status->code == RPC_UNAVAILABLE ? channel : atomic_exchange(&manager->idle, channel));
+    rpc_client_free(status->code == RPC_UNAVAILABLE ? client : atomic_exchange(&manager->idle, client));
 }
 
 int warmcell_manager_open_tls(const char *address, const char *tls_dir, warmcell_manager **manager,
@@ -166,7 +166,7 @@ void warmcell_manager_close(warmcell_manager *manager)
 {
     if (!manager || atomic_fetch_sub(&manager->references, 1) > 1)
         return;
-    rpc_channel_free(manager->idle);
+    rpc_client_free(manager->idle);
     keys_free(manager->keys);
     free(manager->address);
     free(manager->tls_dir);
@@ -176,9 +176,9 @@ void warmcell_manager_close(warmcell_manager *manager)
 static void *call_once(warmcell_manager *manager, const struct rpc_method *method, const void *request,
                        int64_t timeout, struct rpc_status *status)
 {
-    struct rpc_channel *channel = manager_borrow(manager, status);
-    void *response = channel ? rpc_unary(channel, method, request, timeout, status) : NULL;
-    manager_return(manager, channel, status);
+    struct rpc_client *client = manager_borrow(manager, status);
+    void *response = client ? rpc_unary(client, method, request, timeout, status) : NULL;
+    manager_return(manager, client, status);
     return response;
 }
 

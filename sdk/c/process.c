@@ -27,7 +27,7 @@ static int call(warmcell_sandbox *sandbox, const struct rpc_method *method, cons
                 struct warmcell_error *error)
 {
     struct rpc_status status;
-    automessage void *response = rpc_unary(sandbox->channel, method, request, NEVER, &status);
+    automessage void *response = rpc_unary(sandbox->client, method, request, NEVER, &status);
     return response ? 0 : client_guest_failure(sandbox, &status, error);
 }
 
@@ -95,7 +95,7 @@ static warmcell_process *open_process(warmcell_sandbox *sandbox, const struct rp
     warmcell_process *process = xmalloc(sizeof *process);
     *process = (warmcell_process){.sandbox = sandbox,
                                   .attached = method == &RPC_ATTACH,
-                                  .stream = rpc_stream_open(sandbox->channel, method, NEVER)};
+                                  .stream = rpc_stream_open(sandbox->client, method, NEVER)};
     rpc_stream_send(process->stream, request, is_last);
     return process;
 }
@@ -140,7 +140,7 @@ int warmcell_start(warmcell_sandbox *sandbox, const struct warmcell_command *com
     request.command = &description.command;
     struct rpc_status status;
     automessage PROTO(StartResponse) *response =
-        rpc_unary(sandbox->channel, &RPC_START, &request, NEVER, &status);
+        rpc_unary(sandbox->client, &RPC_START, &request, NEVER, &status);
     if (!response)
         return client_guest_failure(sandbox, &status, error);
     *id = response->started ? response->started->order : 0;
@@ -249,7 +249,7 @@ static int send_input(warmcell_process *process, ProtobufCBinaryData data, bool 
     request.close = close;
     struct rpc_status status;
     automessage void *response =
-        rpc_unary(process->sandbox->channel, &RPC_SEND_INPUT, &request, NEVER, &status);
+        rpc_unary(process->sandbox->client, &RPC_SEND_INPUT, &request, NEVER, &status);
     if (status.code == RPC_FAILED_PRECONDITION)
         status.code = RPC_CANCELLED;
     return response ? 0 : client_guest_failure(process->sandbox, &status, error);

@@ -42,16 +42,16 @@ static int64_t renew(struct renewal *renewal)
     request.never_shorten = true;
 
     struct rpc_status status;
-    struct rpc_channel *channel = manager_borrow(renewal->sandbox->manager, &status);
-    if (channel) {
-        struct rpc_stream *call = rpc_stream_open(channel, &RPC_RENEW, CONTROL_TIMEOUT);
+    struct rpc_client *client = manager_borrow(renewal->sandbox->manager, &status);
+    if (client) {
+        struct rpc_stream *call = rpc_stream_open(client, &RPC_RENEW, CONTROL_TIMEOUT);
         show_call(renewal, call);
         rpc_stream_send(call, &request, true);
         rpc_message_free(rpc_stream_receive(call));
         rpc_stream_status(call, &status);
         show_call(renewal, NULL);
         rpc_stream_free(call);
-        manager_return(renewal->sandbox->manager, channel, &status);
+        manager_return(renewal->sandbox->manager, client, &status);
     }
     if (status.code == RPC_NOT_FOUND || status.code == RPC_PERMISSION_DENIED)
         return NEVER;

@@ -20,9 +20,9 @@ int sandbox_open(struct grant *grant, warmcell_manager *manager, uint32_t flags,
     *grant = (struct grant){0};
 
     struct error err;
-    sandbox->channel = rpc_channel_pinned(sandbox->grant.endpoint, &sandbox->grant.identity,
-                                          sandbox->grant.sandbox_certificate, &err);
-    if (sandbox->channel &&
+    sandbox->client = rpc_client_pinned(sandbox->grant.endpoint, &sandbox->grant.identity,
+                                        sandbox->grant.sandbox_certificate, &err);
+    if (sandbox->client &&
         ((flags & WARMCELL_NO_RENEWAL) || (sandbox->renewal = renewal_start(sandbox, just_claimed, &err)))) {
         *result = sandbox;
         return 0;
@@ -38,7 +38,7 @@ void warmcell_sandbox_close(warmcell_sandbox *sandbox)
     if (!sandbox)
         return;
     renewal_stop(sandbox->renewal);
-    rpc_channel_free(sandbox->channel);
+    rpc_client_free(sandbox->client);
     warmcell_manager_close(sandbox->manager);
     grant_clear(&sandbox->grant);
     free(sandbox);

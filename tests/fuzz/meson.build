@@ -33,7 +33,7 @@ fuzzers = {
   ],
   'handle': [
     ['handle'],
-    ['lib/base/path', 'lib/base/unix_socket', 'sdk/c/handle', 'sdk/c/sandbox', 'lib/rpc/channel', 'lib/rpc/identity'],
+    ['lib/base/path', 'lib/base/unix_socket', 'sdk/c/handle', 'sdk/c/sandbox', 'lib/rpc/client', 'lib/rpc/identity'],
     [client_library, rpc_library],
     rpc_links + '-ljansson',
   ],

@@ -26,7 +26,7 @@ MAY_USE = {
     "lib/pod_policy": ["lib/kube", "lib/rules"],
     "core": ["lib/rules"],
     "plugins/allocators": ["lib/local", "lib/kube", "lib/rpc"],
-    "plugins/estimators": ["lib/estimator"],
+    "plugins/estimators": ["lib/estimator", "lib/plugin"],
     "plugins/policies": ["lib/veth", "lib/pod_policy"],
     "sdk/c": ["lib/rpc"],
     "programs/dns-gate": ["lib/dns_gate"],

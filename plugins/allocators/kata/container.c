@@ -128,7 +128,7 @@ static int record(struct container *container, const struct image *image, struct
     }
     CTD(OneContainer) request = CTD_INIT(ONE_CONTAINER);
     request.container = &described;
-    return containerd_do(site->channel, &CONTAINER_CREATE, &request, err);
+    return containerd_do(site->client, &CONTAINER_CREATE, &request, err);
 }
 
 static int run_task(struct container *container, CTD(Mount) * *mounts, size_t count, struct error *err)
@@ -148,10 +148,10 @@ static int run_task(struct container *container, CTD(Mount) * *mounts, size_t co
     create.stdin = input ? input : "";
     create.stdout = create.stderr = output;
     const CTD(Name) start = containerd_name(container->name);
-    struct rpc_channel *channel = container->site->channel;
-    return containerd_do(channel, &TASK_CREATE, &create, err) < 0
+    struct rpc_client *client = container->site->client;
+    return containerd_do(client, &TASK_CREATE, &create, err) < 0
                ? error_result(err)
-               : containerd_do(channel, &TASK_START, &start, err);
+               : containerd_do(client, &TASK_START, &start, err);
 }
 
 /* The guest builds the real root, from what is mounted into this one. */
@@ -175,12 +175,12 @@ static int start_on_image(struct container *container, struct error *err)
     const struct site *site = container->site;
     __attribute__((cleanup(image_clear))) struct image image = {0};
     automessage CTD(Mounts) *root = NULL;
-    if (image_find(&image, site->channel, site->image, err) == 0 && record(container, &image, err) == 0) {
+    if (image_find(&image, site->client, site->image, err) == 0 && record(container, &image, err) == 0) {
         CTD(Snapshot) request = CTD_INIT(SNAPSHOT);
         request.snapshotter = (char *)site->snapshotter;
         request.key = container->name;
         request.parent = image.snapshot;
-        root = containerd_ask(site->channel, &SNAPSHOT_PREPARE, &request, err);
+        root = containerd_ask(site->client, &SNAPSHOT_PREPARE, &request, err);
     }
     if (root)
         return run_task(container, root->mounts, root->n_mounts, err);
@@ -219,7 +219,7 @@ static CTD(OneContainer) * find_own(const struct container *container, struct er
 {
     const CTD(Name) request = containerd_name(container->name);
     automessage CTD(OneContainer) *found =
-        containerd_ask(container->site->channel, &CONTAINER_GET, &request, err);
+        containerd_ask(container->site->client, &CONTAINER_GET, &request, err);
     if (!found || strcmp(label_of(found->container, OWNER_LABEL), container->site->host->owner) == 0)
         return TAKE(found);
     error_fill(err, ENOENT, "%s has another owner", container->name);
@@ -230,7 +230,7 @@ int container_is_alive(const struct site *site, const char *id, struct error *er
 {
     autofree char *name = xformat(CONTAINER_PREFIX "%s", id);
     const CTD(Name) request = containerd_name(name);
-    automessage CTD(OneProcess) *task = containerd_ask(site->channel, &TASK_GET, &request, err);
+    automessage CTD(OneProcess) *task = containerd_ask(site->client, &TASK_GET, &request, err);
     if (!task || !task->process)
         return task || err->code == ENOENT ? 0 : error_result(err);
     return task->process->status != CTD__STATUS__CREATED && task->process->status != CTD__STATUS__STOPPED;
@@ -255,7 +255,7 @@ int container_adopt(struct container *container, struct error *err)
 static int do_unless_gone(const struct site *site, const struct rpc_method *method, const void *request,
                           struct error *err)
 {
-    int result = containerd_do(site->channel, method, request, err);
+    int result = containerd_do(site->client, method, request, err);
     return result == -ENOENT ? 0 : result;
 }
 
@@ -325,5 +325,5 @@ int containers_list(const struct site *site, struct strv *ids, struct error *err
     CTD(Filters) request = CTD_INIT(FILTERS);
     request.n_filters = 1;
     request.filters = &filter;
-    return containerd_read(site->channel, &CONTAINER_LIST, &request, take_container, ids, err);
+    return containerd_read(site->client, &CONTAINER_LIST, &request, take_container, ids, err);
 }

@@ -13,7 +13,7 @@
 /* What a pool's containers share. Nothing changes it once there is one. */
 struct site {
     const struct warmcell_host *host;
-    struct rpc_channel *channel;
+    struct rpc_client *client;
     struct shim shim;
     const char *namespace;
     const char *snapshotter;

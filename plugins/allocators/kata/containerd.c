@@ -32,9 +32,9 @@ const struct rpc_method IMAGE_GET = METHOD("images.v1.Images/Get", name, one_ima
 const struct rpc_method CONTENT_READ = METHOD("content.v1.Content/Read", name, chunk);
 const struct rpc_method EVENTS_SUBSCRIBE = METHOD("events.v1.Events/Subscribe", filters, envelope);
 
-struct rpc_channel *containerd_connect(const char *socket, const char *namespace)
+struct rpc_client *containerd_connect(const char *socket, const char *namespace)
 {
-    return rpc_channel_daemon(socket, "containerd-namespace", namespace, LARGEST_RESPONSE);
+    return rpc_client_daemon(socket, "containerd-namespace", namespace, LARGEST_RESPONSE);
 }
 
 static int outcome(const struct rpc_method *method, const struct rpc_status *status, struct error *err)
@@ -45,27 +45,27 @@ static int outcome(const struct rpc_method *method, const struct rpc_status *sta
                      strrchr(method->path, '.') + 1, status->text);
 }
 
-void *containerd_ask(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+void *containerd_ask(struct rpc_client *client, const struct rpc_method *method, const void *request,
                      struct error *err)
 {
     struct rpc_status status;
-    void *response = rpc_unary(channel, method, request, CALL_TIMEOUT, &status);
+    void *response = rpc_unary(client, method, request, CALL_TIMEOUT, &status);
     outcome(method, &status, err);
     return response;
 }
 
-int containerd_do(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+int containerd_do(struct rpc_client *client, const struct rpc_method *method, const void *request,
                   struct error *err)
 {
-    automessage void *response = containerd_ask(channel, method, request, err);
+    automessage void *response = containerd_ask(client, method, request, err);
     return response ? 0 : error_result(err);
 }
 
-int containerd_read(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+int containerd_read(struct rpc_client *client, const struct rpc_method *method, const void *request,
                     int (*take)(void *context, const void *response, struct error *err), void *context,
                     struct error *err)
 {
-    struct rpc_stream *stream = rpc_stream_open(channel, method, CALL_TIMEOUT);
+    struct rpc_stream *stream = rpc_stream_open(client, method, CALL_TIMEOUT);
     rpc_stream_send(stream, request, true);
     int result = 0;
     for (void *response = NULL; result == 0 && (response = rpc_stream_receive(stream));) {

@@ -12,16 +12,16 @@ extern const struct rpc_method CONTAINER_CREATE, CONTAINER_GET, CONTAINER_LIST, 
 extern const struct rpc_method TASK_CREATE, TASK_START, TASK_GET, TASK_KILL, TASK_WAIT, TASK_DELETE;
 extern const struct rpc_method SNAPSHOT_PREPARE, SNAPSHOT_REMOVE, IMAGE_GET, CONTENT_READ, EVENTS_SUBSCRIBE;
 
-NEVER_NULL struct rpc_channel *containerd_connect(const char *socket, const char *namespace);
+NEVER_NULL struct rpc_client *containerd_connect(const char *socket, const char *namespace);
 
 /* The response, or NULL. The error's code is ENOENT when containerd has no such thing. */
-void *containerd_ask(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+void *containerd_ask(struct rpc_client *client, const struct rpc_method *method, const void *request,
                      struct error *err);
 /* For a call whose response says nothing. */
-int containerd_do(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+int containerd_do(struct rpc_client *client, const struct rpc_method *method, const void *request,
                   struct error *err);
 /* For a call with a stream of responses: each is put to `take`, until that fails. */
-int containerd_read(struct rpc_channel *channel, const struct rpc_method *method, const void *request,
+int containerd_read(struct rpc_client *client, const struct rpc_method *method, const void *request,
                     int (*take)(void *context, const void *response, struct error *err), void *context,
                     struct error *err);
 

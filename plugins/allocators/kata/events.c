@@ -83,7 +83,7 @@ static void follow(struct events *events)
     request.n_filters = filters.count;
     request.filters = filters.items;
 
-    struct rpc_stream *stream = rpc_stream_open(events->site->channel, &EVENTS_SUBSCRIBE, NEVER);
+    struct rpc_stream *stream = rpc_stream_open(events->site->client, &EVENTS_SUBSCRIBE, NEVER);
     set_stream(events, stream);
     if (!wait_readable(events->stop, 0) && rpc_stream_send(stream, &request, true)) {
         post(events, EVENT_SUBSCRIBED, "", 0);

@@ -31,12 +31,12 @@ static int take_chunk(void *context, const void *response, struct error *err)
     return 0;
 }
 
-static json_t *read_document(struct rpc_channel *channel, const char *digest, struct error *err)
+static json_t *read_document(struct rpc_client *client, const char *digest, struct error *err)
 {
     struct blob blob = {0};
     const CTD(Name) request = containerd_name(digest ? digest : "");
     json_t *document = NULL;
-    if (containerd_read(channel, &CONTENT_READ, &request, take_chunk, &blob, err) == 0 &&
+    if (containerd_read(client, &CONTENT_READ, &request, take_chunk, &blob, err) == 0 &&
         !(document = json_loadb(blob.bytes, blob.size, 0, NULL)))
         error_fill(err, EINVAL, "%s is not JSON", request.name);
     free(blob.bytes);
@@ -61,18 +61,18 @@ static bool runs_here(const json_t *platform)
 }
 
 /* From an index or a manifest to the config of this machine's image. */
-static json_t *read_config(struct rpc_channel *channel, const char *digest, int depth, struct error *err)
+static json_t *read_config(struct rpc_client *client, const char *digest, int depth, struct error *err)
 {
-    json_auto_t *document = read_document(channel, digest, err);
+    json_auto_t *document = read_document(client, digest, err);
     if (!document)
         return NULL;
     const json_t *manifests = json_object_get(document, "manifests");
     if (!manifests)
-        return read_document(channel, text_at(json_object_get(document, "config"), "digest"), err);
+        return read_document(client, text_at(json_object_get(document, "config"), "digest"), err);
     for (size_t i = 0; i < json_array_size(manifests) && depth < DEEPEST_INDEX; i++) {
         const json_t *entry = json_array_get(manifests, i);
         if (runs_here(json_object_get(entry, "platform")))
-            return read_config(channel, text_at(entry, "digest"), depth + 1, err);
+            return read_config(client, text_at(entry, "digest"), depth + 1, err);
     }
     error_fill(err, ENOEXEC, "it has no variant for this machine");
     return NULL;
@@ -115,24 +115,23 @@ static char *full_name(const char *name)
                    name, strpbrk(last, ":@") ? "" : ":latest");
 }
 
-static CTD(OneImage) *
-    look_up(struct image *image, struct rpc_channel *channel, char *name, struct error *err)
+static CTD(OneImage) * look_up(struct image *image, struct rpc_client *client, char *name, struct error *err)
 {
     free(image->name);
     image->name = name;
     const CTD(Name) request = containerd_name(name);
-    return containerd_ask(channel, &IMAGE_GET, &request, err);
+    return containerd_ask(client, &IMAGE_GET, &request, err);
 }
 
-int image_find(struct image *image, struct rpc_channel *channel, const char *name, struct error *err)
+int image_find(struct image *image, struct rpc_client *client, const char *name, struct error *err)
 {
-    automessage CTD(OneImage) *found = look_up(image, channel, xstrdup(name), err);
+    automessage CTD(OneImage) *found = look_up(image, client, xstrdup(name), err);
     if (!found && err->code == ENOENT)
-        found = look_up(image, channel, full_name(name), err);
+        found = look_up(image, client, full_name(name), err);
     if (!found)
         return error_result(err);
     const CTD(Descriptor) *target = found->image ? found->image->target : NULL;
-    json_auto_t *config = read_config(channel, target ? target->digest : NULL, 0, err);
+    json_auto_t *config = read_config(client, target ? target->digest : NULL, 0, err);
     if (!config)
         return error_result(err);
 

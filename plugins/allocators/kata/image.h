@@ -11,5 +11,5 @@ struct image {
 };
 
 /* It blocks. Clear the image after a failure too. */
-int image_find(struct image *image, struct rpc_channel *channel, const char *name, struct error *err);
+int image_find(struct image *image, struct rpc_client *client, const char *name, struct error *err);
 void image_clear(struct image *image);

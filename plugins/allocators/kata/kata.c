@@ -65,8 +65,8 @@ static int32_t connect_once(struct allocator *allocator)
 {
     struct site *site = &allocator->site;
     struct error err;
-    if (!site->channel)
-        site->channel = containerd_connect(site->host->option_string(site->host, "socket"), site->namespace);
+    if (!site->client)
+        site->client = containerd_connect(site->host->option_string(site->host, "socket"), site->namespace);
     if (!allocator->events)
         allocator->events = events_start(site, watch_event, allocator, &err);
     return allocator->events ? 0 : error_result(&err);
@@ -99,7 +99,7 @@ static void kata_close(void *self)
     events_stop(allocator->events);
     for (const char *id = NULL; (id = tree_any(&allocator->by_id));)
         forget(sandbox_find(allocator, id));
-    rpc_channel_free(allocator->site.channel);
+    rpc_client_free(allocator->site.client);
     free(allocator->site.shim.description);
     free(allocator->site.image);
     free(allocator);

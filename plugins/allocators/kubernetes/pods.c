@@ -8,7 +8,7 @@
 #include "plugins/allocators/kubernetes/lifeline.h"
 #include "plugins/allocators/kubernetes/manifest.h"
 
-#define PATIENCE (15 * SECOND)
+#define TIMEOUT (15 * SECOND)
 #define SLOW_START MINUTE
 #define GUEST_SILENCE (30 * SECOND)
 /* By then the claim's reply is out, and its first command has usually had the CPU. */
@@ -174,7 +174,7 @@ void fleet_delete(struct fleet *fleet, const char *id, const char *uid, struct p
               &(struct kube_request){.method = "DELETE",
                                      .path = path,
                                      .body = options,
-                                     .patience = PATIENCE,
+                                     .timeout = TIMEOUT,
                                      .done = waiting ? deleted : NULL,
                                      .context = waiting});
 }
@@ -213,7 +213,7 @@ static void pod_posted(void *context, const struct kube_reply *reply)
     } else if (pod->creating) {
         autofree char *path = xformat("/api/v1/namespaces/%s/secrets" STRICTLY, pod->fleet->namespace);
         kube_send(pod->fleet->kube, &pod->call,
-                  &(struct kube_request){"POST", path, secret, .patience = PATIENCE, .done = secret_posted,
+                  &(struct kube_request){"POST", path, secret, .timeout = TIMEOUT, .done = secret_posted,
                                          .context = pod});
     }
 }
@@ -251,7 +251,7 @@ int32_t pods_create(void *self, warmcell_op op, const struct warmcell_sandbox_sp
     set_timer(pod, SLOW_START, is_slow);
     autofree char *path = xformat("%s" STRICTLY, fleet->collection);
     kube_send(fleet->kube, &pod->call,
-              &(struct kube_request){"POST", path, manifest, .patience = PATIENCE, .done = pod_posted,
+              &(struct kube_request){"POST", path, manifest, .timeout = TIMEOUT, .done = pod_posted,
                                      .context = pod});
     return 0;
 }
@@ -297,7 +297,7 @@ static void protect(void *context)
     json_auto_t *patch =
         json_pack("{s{ss so}}", "metadata", "uid", pod->uid, "annotations", manifest_eviction(false));
     kube_send(pod->fleet->kube, &pod->call,
-              &(struct kube_request){"PATCH", path, patch, "application/merge-patch+json", .patience = NEVER,
+              &(struct kube_request){"PATCH", path, patch, "application/merge-patch+json", .timeout = NEVER,
                                      .done = protection_ended, .context = pod});
 }
 

@@ -60,7 +60,7 @@ int32_t pods_destroy(void *self, warmcell_op op, const char *id);
 int32_t pods_adopt(void *self, warmcell_op op, const char *id);
 void pods_phase(void *self, const char *id, uint32_t phase);
 
-/* census.c: what the cluster has */
+/* pod_watch.c: what the cluster has */
 
 int32_t pods_list(void *self, warmcell_op op);
 /* The isolation that the name of a RuntimeClass or of its handler stands for, or 0. */

@@ -17,7 +17,7 @@
 #include "plugins/allocators/process/ids.h"
 
 enum {
-    BWRAP_PATIENCE_MS = 30000
+    BWRAP_TIMEOUT_MS = 30000
 };
 
 struct process {
@@ -78,8 +78,8 @@ static int start_bwrap(const struct process *process, struct launch *launch, str
 
 static size_t read_info(void *buffer, size_t size, void *socket)
 {
-    return wait_readable(*(int *)socket, BWRAP_PATIENCE_MS) ? (size_t)read(*(int *)socket, buffer, size)
-                                                            : (size_t)-1;
+    return wait_readable(*(int *)socket, BWRAP_TIMEOUT_MS) ? (size_t)read(*(int *)socket, buffer, size)
+                                                           : (size_t)-1;
 }
 
 static int launch(const struct runtime *runtime, struct launch *launch, struct error *err)

@@ -4,7 +4,7 @@ static const double lowest_price = 1e-3;
 static const double prices_per_decade = 9;
 static const double repayment_seconds = 600;
 static const double repayment_lead_times = 10;
-static const double lumps_of_patience = 5;
+static const double lumps_of_timeout = 5;
 static const double most_debt = 5; /* either way, in units of debt_scale(); it is the anti-windup */
 
 static double price_at(double index)
@@ -66,10 +66,10 @@ static double aimed_misses(double hit_goal)
 static double debt_scale(const struct price *self, double hit_goal, double lead_time)
 {
     if (!(self->claims > 0))
-        return lumps_of_patience;
+        return lumps_of_timeout;
     double allowed = (1 - hit_goal) * self->claims / self->time *
                      fmax(repayment_seconds, repayment_lead_times * lead_time);
-    return fmax(allowed, lumps_of_patience * fmax(1, self->lumps / self->claims));
+    return fmax(allowed, lumps_of_timeout * fmax(1, self->lumps / self->claims));
 }
 
 void price_book(struct price *self, double claims, double misses, double hit_goal, double lead_time)

@@ -116,14 +116,15 @@ static void detach(struct filter *filter, const struct link *link)
     bpf_map_delete_elem(programs_of(filter)->links, &link->index);
 }
 
-static bool must_end(const struct flow_key *flow, unsigned index, const struct spared *spared)
+static bool must_end(const struct flow_key *flow, unsigned index, const struct kept_connections *kept)
 {
     struct address peer = address_make(flow->is_ipv6 ? AF_INET6 : AF_INET, flow->peer.words);
     return flow->link == index && flow->kind != FLOW_IN &&
-           !(flow->kind == FLOW_OUT && spared_has(spared, &peer, flow->protocol, ntohs(flow->peer_port)));
+           !(flow->kind == FLOW_OUT &&
+             kept_connections_has(kept, &peer, flow->protocol, ntohs(flow->peer_port)));
 }
 
-static int cut(struct filter *filter, unsigned index, const struct spared *spared, struct error *err)
+static int cut(struct filter *filter, unsigned index, const struct kept_connections *kept, struct error *err)
 {
     int flows = programs_of(filter)->flows;
     autofree struct flow_key *keys = xcalloc(FLOWS_AT_ONCE, sizeof *keys);
@@ -134,7 +135,7 @@ static int cut(struct filter *filter, unsigned index, const struct spared *spare
         status = bpf_map_lookup_batch(flows, round ? &position : NULL, &position, keys, values, &count, NULL);
         int failure = removed(status);
         for (__u32 i = 0; failure == 0 && i < count; i++)
-            if (must_end(&keys[i], index, spared))
+            if (must_end(&keys[i], index, kept))
                 failure = removed(bpf_map_delete_elem(flows, &keys[i]));
         if (failure < 0)
             return outcome(failure, err);

@@ -24,8 +24,8 @@ static int drain_main(const struct command *self, char **argv)
         return command_failed(self, error.message);
     PROTO(DrainRequest) request = PROTO_INIT(DRAIN_REQUEST);
     request.cancel = cancel;
-    int64_t patience = timeout != UNSET ? timeout : cancel ? CONTROL_TIMEOUT : NEVER;
-    automessage void *response = control_call(manager, &RPC_DRAIN, &request, patience, &error);
+    int64_t call_timeout = timeout != UNSET ? timeout : cancel ? CONTROL_TIMEOUT : NEVER;
+    automessage void *response = control_call(manager, &RPC_DRAIN, &request, call_timeout, &error);
     if (response)
         return 0;
     autofree char *message =

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 enum {
-    PATIENCE_MS = 120000,
+    TIMEOUT_MS = 120000,
     PROBE_SECONDS = 10, /* between probes of a manager whose host may have vanished */
 };
 
@@ -29,9 +29,9 @@ int lifeline_accept(struct settings *settings, struct error *err)
         listener = listen_on(AF_INET, (uint16_t)settings->lifeline_port);
     if (listener < 0)
         return error_errno(err, "cannot listen for the lifeline");
-    if (poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, PATIENCE_MS) <= 0)
+    if (poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, TIMEOUT_MS) <= 0)
         return error_set(err, ETIMEDOUT, "the manager did not connect to port %u in %d s",
-                         (unsigned)settings->lifeline_port, PATIENCE_MS / 1000);
+                         (unsigned)settings->lifeline_port, TIMEOUT_MS / 1000);
 
     autoclose int line = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (line < 0 || setsockopt(line, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) < 0 ||

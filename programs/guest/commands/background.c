@@ -31,7 +31,7 @@ struct input {
 };
 
 struct background {
-    uint64_t order;
+    uint64_t sequence;
     struct guest *guest;
     struct process *process; /* NULL once it has ended */
     struct ending ending;
@@ -195,28 +195,28 @@ void serve_start(struct rpc_call *call, const void *message, void *context)
         return;
     }
     background->guest = guest;
-    background->order = process_order(background->process);
+    background->sequence = process_sequence(background->process);
     TAILQ_INIT(&background->inputs);
     LIST_INSERT_HEAD(&guest->background, background, link);
 
     PROTO(Started) started = PROTO_INIT(STARTED);
-    started.order = background->order;
+    started.order = background->sequence;
     PROTO(StartResponse) response = PROTO_INIT(START_RESPONSE);
     response.started = &started;
     rpc_call_reply(call, &response);
 }
 
 /* NULL after it has failed the call. */
-static struct background *find(struct rpc_call *call, const struct guest *guest, uint64_t order)
+static struct background *find(struct rpc_call *call, const struct guest *guest, uint64_t sequence)
 {
     struct background *background = NULL;
     LIST_FOREACH (background, &guest->background, link)
-        if (background->order == order)
+        if (background->sequence == sequence)
             return background;
     rpc_call_fail(call, RPC_NOT_FOUND,
                   "there is no background command %" PRIu64
                   "; of those that have ended, the last %d are kept",
-                  order, ENDED_KEPT);
+                  sequence, ENDED_KEPT);
     return NULL;
 }
 

@@ -248,27 +248,27 @@ static void find_changes(const struct strv *before, const char *const *after, st
 }
 
 /* Commands have the even stamps, which leaves room for environment_set() between them. */
-int environment_commit(struct environment *environment, uint64_t order, const struct strv *before,
+int environment_commit(struct environment *environment, uint64_t sequence, const struct strv *before,
                        const char *const *after, const char *directory, struct error *err)
 {
     autostrv struct strv changes = {0};
     find_changes(before, after, &changes);
     if (strlen(directory) >= PATH_MAX)
         return error_set(err, E2BIG, "the path of the directory passes Linux's limit of %d bytes", PATH_MAX);
-    if (write_overlay(environment, &changes, 2 * order, err) < 0)
+    if (write_overlay(environment, &changes, 2 * sequence, err) < 0)
         return error_result(err);
-    if (directory[0] == '/' && environment->directory_stamp < 2 * order) {
+    if (directory[0] == '/' && environment->directory_stamp < 2 * sequence) {
         free(environment->directory);
         environment->directory = xstrdup(directory);
-        environment->directory_stamp = 2 * order;
+        environment->directory_stamp = 2 * sequence;
         environment->has_overlay = true;
     }
     return 0;
 }
 
-int environment_set(struct environment *environment, uint64_t order, const struct strv *pairs,
+int environment_set(struct environment *environment, uint64_t sequence, const struct strv *pairs,
                     struct error *err)
 {
     free(TAKE(environment->group));
-    return write_overlay(environment, pairs, 2 * order + 1, err);
+    return write_overlay(environment, pairs, 2 * sequence + 1, err);
 }

@@ -1,8 +1,8 @@
 /* Lazy commit: the variables and the directory that commands start with.
  *
  * Commands start from the base, which is shared and never changed. What a script changes goes into the
- * overlay, each key stamped with the command's order, unless a higher stamp holds that key. When a command of
- * another group arrives, a new base is made with the overlay applied. */
+ * overlay, each key stamped with the command's sequence, unless a higher stamp holds that key. When a command
+ * of another group arrives, a new base is made with the overlay applied. */
 #pragma once
 
 #include "lib/rpc/methods.h"
@@ -20,7 +20,7 @@ struct environment {
     char *group; /* of the latest command; NULL for a group of its own */
 
     /* The base with the overlay applied: one entry for each key, with its stamp. A key that is unset keeps
-     * its entry for as long as a command with a lower order could still set it. */
+     * its entry for as long as a command with a lower sequence could still set it. */
     void *variables;
     size_t count; /* of those that are set */
     size_t size;
@@ -45,8 +45,8 @@ int environment_with(const struct environment *environment, const struct base *b
 
 /* Commits how `after` differs from `before`, all of it or none. `directory` is empty if it has not changed.
  */
-int environment_commit(struct environment *environment, uint64_t order, const struct strv *before,
+int environment_commit(struct environment *environment, uint64_t sequence, const struct strv *before,
                        const char *const *after, const char *directory, struct error *err);
-/* Sets pairs as a command would that came after `order`, and had a group of its own. */
-int environment_set(struct environment *environment, uint64_t order, const struct strv *pairs,
+/* Sets pairs as a command would that came after `sequence`, and had a group of its own. */
+int environment_set(struct environment *environment, uint64_t sequence, const struct strv *pairs,
                     struct error *err);

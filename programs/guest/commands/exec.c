@@ -7,7 +7,7 @@
 
 enum {
     MAX_QUEUED_RESPONSES = 4,
-    CANCEL_PATIENCE_MS = 100,
+    CANCEL_TIMEOUT_MS = 100,
 };
 
 struct exec {
@@ -61,7 +61,7 @@ static void input_received(void *context, const void *message)
     struct exec *exec = context;
     const PROTO(ExecRequest) *request = message;
     if (!request)
-        uv_timer_start(&exec->end_of_input, close_input, CANCEL_PATIENCE_MS, 0);
+        uv_timer_start(&exec->end_of_input, close_input, CANCEL_TIMEOUT_MS, 0);
     else if (request->request_case == WARMCELL__V1__EXEC_REQUEST__REQUEST_CLOSE_STDIN)
         process_close_stdin(exec->process);
     else if (request->request_case == WARMCELL__V1__EXEC_REQUEST__REQUEST_STDIN)
@@ -99,7 +99,7 @@ void serve_exec(struct rpc_call *call, const void *message, void *guest)
     exec->end_of_input.data = exec;
 
     PROTO(Started) started = PROTO_INIT(STARTED);
-    started.order = process_order(exec->process);
+    started.order = process_sequence(exec->process);
     PROTO(ExecResponse) response = PROTO_INIT(EXEC_RESPONSE);
     response.event_case = WARMCELL__V1__EXEC_RESPONSE__EVENT_STARTED;
     response.started = &started;
@@ -109,11 +109,11 @@ void serve_exec(struct rpc_call *call, const void *message, void *guest)
         rpc_call_receive(call);
 }
 
-static bool was_started(struct rpc_call *call, const struct guest *guest, uint64_t order)
+static bool was_started(struct rpc_call *call, const struct guest *guest, uint64_t sequence)
 {
-    if (order && order <= guest->last_order)
+    if (sequence && sequence <= guest->last_sequence)
         return true;
-    rpc_call_fail(call, RPC_NOT_FOUND, "this sandbox has had no command %" PRIu64, order);
+    rpc_call_fail(call, RPC_NOT_FOUND, "this sandbox has had no command %" PRIu64, sequence);
     return false;
 }
 
@@ -153,7 +153,7 @@ void serve_set_environment(struct rpc_call *call, const void *message, void *con
     autostrv struct strv pairs = {0};
     struct error err;
     if (environment_read_pairs(&guest->environment, request->env, request->n_env, &pairs, &err) < 0 ||
-        environment_set(&guest->environment, guest->last_order, &pairs, &err) < 0)
+        environment_set(&guest->environment, guest->last_sequence, &pairs, &err) < 0)
         guest_refuse(call, &err);
     else
         rpc_call_reply(call, &(PROTO(SetEnvironmentResponse))PROTO_INIT(SET_ENVIRONMENT_RESPONSE));

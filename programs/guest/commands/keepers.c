@@ -17,21 +17,21 @@ static int new_keeper(const struct keepers *keepers)
     return link_send(keepers->init, "", 1, &theirs, 1) < 0 ? -1 : take_fd(&ours);
 }
 
-int keepers_dispatch(struct keepers *keepers, const struct order *order, struct error *err)
+int keepers_dispatch(struct keepers *keepers, const struct launch_request *request, struct error *err)
 {
     struct job job;
-    autofree char *packed = order_pack(order, &job);
-    autoclose int strings = order_memory(packed, job.size);
+    autofree char *packed = launch_request_pack(request, &job);
+    autoclose int strings = job_memory(packed, job.size);
     if (strings < 0)
         return error_errno(err, "cannot hold the command in memory");
     int descriptors[JOB_DESCRIPTORS] = {[JOB_STRINGS] = strings};
-    memcpy(descriptors + JOB_STDIN, order->descriptors, sizeof order->descriptors);
+    memcpy(descriptors + JOB_STDIN, request->descriptors, sizeof request->descriptors);
 
     for (;;) {
         bool fresh = !keepers->idle_count;
         autoclose int keeper = fresh ? new_keeper(keepers) : keepers->idle[--keepers->idle_count];
         if (keeper >= 0 &&
-            link_send(keeper, &job, sizeof job, descriptors, JOB_STDIN + order->descriptor_count) == 0)
+            link_send(keeper, &job, sizeof job, descriptors, JOB_STDIN + request->descriptor_count) == 0)
             return take_fd(&keeper);
         if (fresh)
             return error_errno(err, "cannot start a process");

@@ -1,7 +1,7 @@
 /* The server's side of keepers: those that are idle, and giving one a job. */
 #pragma once
 
-#include "programs/guest/commands/order.h"
+#include "programs/guest/commands/launch_request.h"
 
 enum {
     REFILL_DELAY_MS = 3 /* before work for the next command, so that the last one's result leaves first */
@@ -13,8 +13,8 @@ struct keepers {
     size_t idle_count;
 };
 
-/* Returns the socket of the keeper that has taken the order. */
-int keepers_dispatch(struct keepers *keepers, const struct order *order, struct error *err);
+/* Returns the socket of the keeper that has taken the request. */
+int keepers_dispatch(struct keepers *keepers, const struct launch_request *request, struct error *err);
 /* Takes the socket back after a verdict, and sees to it that a keeper is idle for the next command. */
 void keepers_return(struct keepers *keepers, int keeper, bool reusable);
 /* Only the latter. */

@@ -15,12 +15,12 @@
 #include "programs/guest/commands/stdio.h"
 
 enum {
-    KILL_PATIENCE_MS = 20000,
-    SPARE_PATIENCE_MS = 250,
+    KILL_TIMEOUT_MS = 20000,
+    SPARE_TIMEOUT_MS = 250,
 };
 
 struct process {
-    uint64_t order; /* first, as the key of guest->processes */
+    uint64_t sequence; /* first, as the key of guest->processes */
     struct guest *guest;
     const struct process_events *events;
     void *context;
@@ -42,18 +42,18 @@ struct process {
     bool timed_out;
 };
 
-static struct order order_of(const struct process *process)
+static struct launch_request request_of(const struct process *process)
 {
     const struct invocation *invocation = &process->invocation;
     const int *theirs = process->stdio.theirs;
-    return (struct order){.directory = invocation->directory,
-                          .fallback = invocation->fallback,
-                          .program = strv_items(&invocation->argv)[0],
-                          .argv = &invocation->argv,
-                          .env = &invocation->env,
-                          .flags = process->flags,
-                          .descriptors = {theirs[0], theirs[1], theirs[2]},
-                          .descriptor_count = 3};
+    return (struct launch_request){.directory = invocation->directory,
+                                   .fallback = invocation->fallback,
+                                   .program = strv_items(&invocation->argv)[0],
+                                   .argv = &invocation->argv,
+                                   .env = &invocation->env,
+                                   .flags = process->flags,
+                                   .descriptors = {theirs[0], theirs[1], theirs[2]},
+                                   .descriptor_count = 3};
 }
 
 static void clear(struct process *process)
@@ -71,7 +71,7 @@ static int commit(struct process *process, struct error *err)
         return error_result(err);
     return !report.count
                ? 0
-               : environment_commit(&process->guest->environment, process->order, &process->invocation.env,
+               : environment_commit(&process->guest->environment, process->sequence, &process->invocation.env,
                                     strv_items(&report) + 1, report.items[0], err);
 }
 
@@ -149,8 +149,8 @@ static void verdict_ready(void *context);
 static bool restart(struct process *process)
 {
     struct error err;
-    const struct order order = order_of(process);
-    int keeper = script_restart(&process->script, &process->guest->shell, &order, &err);
+    const struct launch_request request = request_of(process);
+    int keeper = script_restart(&process->script, &process->guest->shell, &request, &err);
     if (keeper < 0)
         return false;
     watch_close(process->verdict);
@@ -188,7 +188,7 @@ void process_kill(struct process *process)
         return;
     process->killing = true;
     shutdown(process->keeper, SHUT_WR);
-    uv_timer_start(&process->deadline, keeper_overdue, KILL_PATIENCE_MS, 0);
+    uv_timer_start(&process->deadline, keeper_overdue, KILL_TIMEOUT_MS, 0);
 }
 
 static void timed_out(uv_timer_t *timer)
@@ -208,7 +208,7 @@ static void nudge(uv_timer_t *timer)
         return;
     }
     keeper_signal(process->keeper, SIGCONT, false);
-    uv_timer_start(timer, nudge, SPARE_PATIENCE_MS, 0);
+    uv_timer_start(timer, nudge, SPARE_TIMEOUT_MS, 0);
 }
 
 static void deliver_stdout(void *context, void *data, size_t size)
@@ -245,7 +245,7 @@ static void watch_over(struct process *process, int64_t timeout)
         uv_timer_start(&process->deadline, timed_out, (uint64_t)timeout / MILLISECOND + 1, 0);
     /* Closing its ends now would slow its start, and the ends of its output would then slow its exit. */
     if (process->script.took_spare || (!process->input && process->terminal < 0))
-        uv_timer_start(&process->nudge, nudge, SPARE_PATIENCE_MS, 0);
+        uv_timer_start(&process->nudge, nudge, SPARE_TIMEOUT_MS, 0);
     else
         stdio_close(&process->stdio);
 }
@@ -265,14 +265,14 @@ static int start(struct process *process, const PROTO(Command) * command, bool m
 
     bool commits = invocation->script && may_commit && !command->no_commit;
     process->flags = command->terminal ? JOB_TERMINAL : commits ? JOB_COMMITS : 0;
-    const struct order order = order_of(process);
+    const struct launch_request request = request_of(process);
     process->keeper = invocation->script
-                          ? script_start(&process->script, &guest->shell, invocation->script, &order, err)
-                          : keepers_dispatch(&guest->keepers, &order, err);
+                          ? script_start(&process->script, &guest->shell, invocation->script, &request, err)
+                          : keepers_dispatch(&guest->keepers, &request, err);
     if (process->keeper < 0)
         return process->keeper;
 
-    process->order = ++guest->last_order;
+    process->sequence = ++guest->last_sequence;
     guest->running++;
     tree_add(&guest->processes, process, by_number);
     watch_over(process, command->timeout_us);
@@ -293,14 +293,14 @@ struct process *process_start(struct guest *guest, struct rpc_call *call, const 
     return NULL;
 }
 
-uint64_t process_order(const struct process *process)
+uint64_t process_sequence(const struct process *process)
 {
-    return process->order;
+    return process->sequence;
 }
 
-struct process *process_find(const struct guest *guest, uint64_t order)
+struct process *process_find(const struct guest *guest, uint64_t sequence)
 {
-    return tree_find(&guest->processes, &order, by_number);
+    return tree_find(&guest->processes, &sequence, by_number);
 }
 
 void process_pause(struct process *process, bool paused)

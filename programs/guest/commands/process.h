@@ -22,9 +22,9 @@ struct process_events {
 /* NULL after it has failed the call. */
 struct process *process_start(struct guest *guest, struct rpc_call *call, const PROTO(Command) * command,
                               bool may_commit, const struct process_events *events, void *context);
-uint64_t process_order(const struct process *process);
+uint64_t process_sequence(const struct process *process);
 /* Among those that are running, or NULL. */
-struct process *process_find(const struct guest *guest, uint64_t order);
+struct process *process_find(const struct guest *guest, uint64_t sequence);
 
 /* While its output is paused, the pipes fill and then hold the command up. */
 void process_pause(struct process *process, bool paused);

@@ -48,10 +48,10 @@ static void open_report(struct script_run *run)
         close_at(&run->report_file); /* the script runs all the same, as it may be the one that makes room */
 }
 
-int plain_start(struct script_run *run, const struct shell *shell, const char *script, struct order order,
-                struct error *err)
+int plain_start(struct script_run *run, const struct shell *shell, const char *script,
+                struct launch_request request, struct error *err)
 {
-    bool commits = order.flags & JOB_COMMITS;
+    bool commits = request.flags & JOB_COMMITS;
     if (commits)
         open_report(run);
     autofree char *prelude =
@@ -61,7 +61,7 @@ int plain_start(struct script_run *run, const struct shell *shell, const char *s
     const char *trap = commits ? strstr(script, "trap") : NULL;
     bool is_long = strlen(script) > LONGEST_INLINE;
     bool through_eval = trap && !memchr(script, '\n', (size_t)(trap - script));
-    autoclose int memory = is_long ? order_memory(script, strlen(script)) : -1;
+    autoclose int memory = is_long ? job_memory(script, strlen(script)) : -1;
     if (is_long && memory < 0)
         return error_errno(err, "cannot hold the script in memory");
 
@@ -75,10 +75,10 @@ int plain_start(struct script_run *run, const struct shell *shell, const char *s
     if (through_eval && !is_long)
         STRV_ADD(&argv, name, script);
     if (is_long)
-        order.descriptors[order.descriptor_count++] = memory;
-    order.program = shell->path;
-    order.argv = &argv;
-    return keepers_dispatch(shell->keepers, &order, err);
+        request.descriptors[request.descriptor_count++] = memory;
+    request.program = shell->path;
+    request.argv = &argv;
+    return keepers_dispatch(shell->keepers, &request, err);
 }
 
 int plain_read_report(const struct script_run *run, struct strv *report, struct error *err)

@@ -5,6 +5,6 @@
 
 #include "programs/guest/shell/shell.h"
 
-int plain_start(struct script_run *run, const struct shell *shell, const char *script, struct order order,
-                struct error *err);
+int plain_start(struct script_run *run, const struct shell *shell, const char *script,
+                struct launch_request request, struct error *err);
 int plain_read_report(const struct script_run *run, struct strv *report, struct error *err);

@@ -36,16 +36,16 @@ static int open_hook(void)
                : take_fd(&fd);
 }
 
-/* `order` gives the directory, the flags and stdio. Without the hook, the shell just exits. */
-static int start_waiting(const struct shell *shell, struct order order, struct waiting_shell *waiting,
-                         struct error *err)
+/* `request` gives the directory, the flags and stdio. Without the hook, the shell just exits. */
+static int start_waiting(const struct shell *shell, struct launch_request request,
+                         struct waiting_shell *waiting, struct error *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, "cannot make a socket pair");
     autoclose int ours = pair[0];
     autoclose int theirs = pair[1];
-    autoclose int memory = order_memory(NULL, 0);
+    autoclose int memory = job_memory(NULL, 0);
     if (memory < 0 || ftruncate(memory, REPORT_CAPACITY) < 0 || link_send(ours, "", 1, &memory, 1) < 0)
         return error_errno(err, "cannot make the memory for a script");
     autostrv struct strv argv = {0};
@@ -54,13 +54,13 @@ static int start_waiting(const struct shell *shell, struct order order, struct w
     if (shell->hook >= 0)
         strv_add(&env, "LD_PRELOAD=/proc/self/fd/4");
 
-    order.program = shell->path ? shell->path : "";
-    order.argv = &argv;
-    order.env = &env;
-    order.descriptors[3] = theirs;
-    order.descriptors[4] = shell->hook;
-    order.descriptor_count = shell->hook >= 0 ? 5 : 4;
-    int keeper = keepers_dispatch(shell->keepers, &order, err);
+    request.program = shell->path ? shell->path : "";
+    request.argv = &argv;
+    request.env = &env;
+    request.descriptors[3] = theirs;
+    request.descriptors[4] = shell->hook;
+    request.descriptor_count = shell->hook >= 0 ? 5 : 4;
+    int keeper = keepers_dispatch(shell->keepers, &request, err);
     if (keeper >= 0)
         *waiting = (struct waiting_shell){keeper, take_fd(&ours), take_fd(&memory)};
     return keeper < 0 ? keeper : 0;
@@ -68,9 +68,9 @@ static int start_waiting(const struct shell *shell, struct order order, struct w
 
 static int start_spare(struct shell *shell, const char *directory, struct error *err)
 {
-    const struct order order = {.directory = directory,
-                                .descriptors = {shell->null, shell->null, shell->null}};
-    int result = start_waiting(shell, order, &shell->spare, err);
+    const struct launch_request request = {.directory = directory,
+                                           .descriptors = {shell->null, shell->null, shell->null}};
+    int result = start_waiting(shell, request, &shell->spare, err);
     keepers_refill(shell->keepers);
     return result;
 }
@@ -121,49 +121,51 @@ void shell_refill(struct shell *shell)
 }
 
 /* Takes all of the shell but its keeper. It fails with EPIPE when the shell has died. */
-static int hand_over(struct script_run *run, const struct order *order, struct waiting_shell *waiting)
+static int hand_over(struct script_run *run, const struct launch_request *request,
+                     struct waiting_shell *waiting)
 {
     autoclose int socket = take_fd(&waiting->socket);
     close_at(&run->memory);
     run->memory = take_fd(&waiting->memory);
     if (pwrite(run->memory, run->strings, run->job.size, REPORT_CAPACITY) != run->job.size)
         return -1;
-    return link_send(socket, &run->job, sizeof run->job, order->descriptors, order->descriptor_count);
+    return link_send(socket, &run->job, sizeof run->job, request->descriptors, request->descriptor_count);
 }
 
-int script_restart(struct script_run *run, struct shell *shell, const struct order *order, struct error *err)
+int script_restart(struct script_run *run, struct shell *shell, const struct launch_request *request,
+                   struct error *err)
 {
     struct waiting_shell waiting = {-1, -1, -1};
-    struct order first = *order;
+    struct launch_request first = *request;
     first.directory = "/";
     run->took_spare = false;
     if (start_waiting(shell, first, &waiting, err) < 0)
         return error_result(err);
     autoclose int keeper = waiting.keeper;
     /* If it has died already, its keeper says why. */
-    if (hand_over(run, order, &waiting) < 0 && errno != EPIPE && errno != ECONNRESET)
+    if (hand_over(run, request, &waiting) < 0 && errno != EPIPE && errno != ECONNRESET)
         return error_errno(err, "cannot hold the script in memory");
     return take_fd(&keeper);
 }
 
-int script_start(struct script_run *run, struct shell *shell, const char *script, const struct order *order,
-                 struct error *err)
+int script_start(struct script_run *run, struct shell *shell, const char *script,
+                 const struct launch_request *request, struct error *err)
 {
     if (!shell->path)
         return error_set(err, EINVAL, "the image has neither bash nor sh, so it can run only an argv");
     if (shell->hook < 0)
-        return plain_start(run, shell, script, *order, err);
+        return plain_start(run, shell, script, *request, err);
 
     autostrv struct strv argv = {0};
     STRV_ADD(&argv, shell->name, "-c", "--", script, "bash");
-    struct order whole = *order;
+    struct launch_request whole = *request;
     whole.program = "";
     whole.argv = &argv;
-    run->strings = order_pack(&whole, &run->job);
+    run->strings = launch_request_pack(&whole, &run->job);
 
-    autoclose int keeper = order->flags & JOB_TERMINAL ? -1 : take_fd(&shell->spare.keeper);
-    run->took_spare = keeper >= 0 && hand_over(run, order, &shell->spare) == 0;
-    return run->took_spare ? take_fd(&keeper) : script_restart(run, shell, order, err);
+    autoclose int keeper = request->flags & JOB_TERMINAL ? -1 : take_fd(&shell->spare.keeper);
+    run->took_spare = keeper >= 0 && hand_over(run, request, &shell->spare) == 0;
+    return run->took_spare ? take_fd(&keeper) : script_restart(run, shell, request, err);
 }
 
 static struct report read_head(const struct script_run *run)

@@ -50,13 +50,14 @@ struct script_run {
         .memory = -1, .report_file = -1 \
     }
 
-/* The order has no program or argv. Returns the keeper's socket. */
-int script_start(struct script_run *run, struct shell *shell, const char *script, const struct order *order,
-                 struct error *err);
+/* The request has no program or argv. Returns the keeper's socket. */
+int script_start(struct script_run *run, struct shell *shell, const char *script,
+                 const struct launch_request *request, struct error *err);
 /* Whether a spare has yet to take the script. Another command may have stopped it, or killed it. */
 bool script_is_untaken(const struct script_run *run);
 /* Gives an untaken script, with the same stdio, to a new shell. */
-int script_restart(struct script_run *run, struct shell *shell, const struct order *order, struct error *err);
+int script_restart(struct script_run *run, struct shell *shell, const struct launch_request *request,
+                   struct error *err);
 /* The errno for a directory that the shell could not enter, or 0. */
 int script_directory_error(const struct script_run *run);
 /* Reads the directory, which is empty if it is the same, and then the variables. The list stays empty when

@@ -108,7 +108,7 @@ void claim_refuse(struct claim *claim, enum refusal refusal, const char *message
 
 int claim_check(struct lease *lease, const struct generation *generation, struct error *err)
 {
-    if (generation->stage == STAGE_CLOSED || lease->checked_for == generation->recipe)
+    if (generation->stage == STAGE_CLOSED || lease->checked_for == generation->config_digest)
         return 0;
     if (lease->public_host && generation->assembly.attachment == WARMCELL_ATTACHMENT_NONE)
         return error_set(
@@ -117,7 +117,7 @@ int claim_check(struct lease *lease, const struct generation *generation, struct
             lease->pool_name);
     if (allow_check(generation, &lease->rules, &(struct rules){0}, err) < 0)
         return error_result(err);
-    lease->checked_for = generation->recipe;
+    lease->checked_for = generation->config_digest;
     return 0;
 }
 

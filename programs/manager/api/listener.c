@@ -16,14 +16,14 @@
 #include "lib/base/places.h"
 #include "lib/base/text.h"
 #include "lib/base/unix_socket.h"
-#include "programs/manager/api/door.h"
-#include "programs/manager/api/lobby.h"
+#include "programs/manager/api/acceptor.h"
+#include "programs/manager/api/pending_connections.h"
 #include "programs/manager/internal.h"
 
 #define CLIENT_GROUP "warmcell"
 
 enum {
-    CROWDED_PATIENCE_MS = 250,
+    CROWDED_TIMEOUT_MS = 250,
     MOST_STRANGERS = 64, /* for whom a server is made only to refuse them in words */
 };
 
@@ -50,8 +50,8 @@ struct user {
 
 struct listener {
     struct manager *manager;
-    struct door *door; /* NULL once it drains */
-    struct lobby lobby;
+    struct acceptor *acceptor; /* NULL once it drains */
+    struct pending_connections pending;
     gid_t clients; /* the group that is admitted by default, or -1 */
     LIST_HEAD(, user) users;
     unsigned strangers;
@@ -108,9 +108,9 @@ static struct user *add_user(struct listener *listener, struct credentials *who)
     return user;
 }
 
-static void admit(struct lobby *lobby, int fd)
+static void admit(struct pending_connections *pending, int fd)
 {
-    struct listener *listener = CONTAINER_OF(lobby, struct listener, lobby);
+    struct listener *listener = CONTAINER_OF(pending, struct listener, pending);
     struct credentials who = {0};
     struct user *user = NULL;
     if (read_credentials(fd, &who) &&
@@ -121,14 +121,14 @@ static void admit(struct lobby *lobby, int fd)
     free(who.groups.items);
 }
 
-static void entered(void *listener, int fd)
+static void accepted(void *listener, int fd)
 {
-    lobby_enter(&((struct listener *)listener)->lobby, fd);
+    pending_connections_add(&((struct listener *)listener)->pending, fd);
 }
 
 static void crowded(void *listener)
 {
-    lobby_clear(&((struct listener *)listener)->lobby, CROWDED_PATIENCE_MS);
+    pending_connections_clear(&((struct listener *)listener)->pending, CROWDED_TIMEOUT_MS);
 }
 
 /* A child that a killed manager had just forked holds its socket a little longer. */
@@ -170,11 +170,11 @@ struct listener *listener_open(struct manager *manager, struct error *err)
     if (fd < 0)
         return NULL;
 
-    static const struct door_events events = {entered, crowded};
+    static const struct acceptor_events events = {accepted, crowded};
     struct listener *listener = xmalloc(sizeof *listener);
     *listener = (struct listener){.manager = manager,
-                                  .door = door_open(&manager->loop, fd, &events, listener),
-                                  .lobby = {&manager->loop, GREETING_PATIENCE_MS, admit},
+                                  .acceptor = acceptor_open(&manager->loop, fd, &events, listener),
+                                  .pending = {&manager->loop, GREETING_TIMEOUT_MS, admit},
                                   .clients = group};
     return listener;
 }
@@ -194,7 +194,7 @@ static bool others_hold_leases(const struct manager *manager)
  * names, and those who must go on renewing what an earlier config gave them. */
 void listener_admit(struct listener *listener)
 {
-    if (!listener || !listener->door)
+    if (!listener || !listener->acceptor)
         return;
     const struct config *config = listener->manager->config;
     mode_t mode = listener->clients == (gid_t)-1 ? 0600 : 0660;
@@ -207,11 +207,11 @@ void listener_admit(struct listener *listener)
 
 void listener_drain(struct listener *listener)
 {
-    if (!listener || !listener->door)
+    if (!listener || !listener->acceptor)
         return;
     unlink(listener->manager->config->socket_path);
-    door_close(TAKE(listener->door));
-    lobby_clear(&listener->lobby, 0);
+    acceptor_close(TAKE(listener->acceptor));
+    pending_connections_clear(&listener->pending, 0);
 }
 
 void listener_close(struct listener *listener)

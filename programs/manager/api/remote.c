@@ -82,7 +82,7 @@ struct rpc_server *remote_open(struct manager *manager, struct error *err)
                                            .context = manager,
                                            .largest_request = LARGEST_CONTROL_REQUEST,
                                            .listen = config->listen.text,
-                                           .handshake_ms = GREETING_PATIENCE_MS,
+                                           .handshake_ms = GREETING_TIMEOUT_MS,
                                            .tls = &files};
     struct rpc_server *server = rpc_server_start(manager->rpc, &setup, err);
     if (!server)

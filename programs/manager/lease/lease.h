@@ -26,7 +26,7 @@ struct lease {
     struct credentials credentials; /* without the certificate; the groups are the listener's */
     int64_t wait;
     char *public_host;    /* for a client on another host, else NULL */
-    uint64_t checked_for; /* the recipe that was found to serve it */
+    uint64_t checked_for; /* the config_digest that was found to serve it */
     bool by_operator;
     char token[33];
 

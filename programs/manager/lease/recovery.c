@@ -126,7 +126,7 @@ static void adopt(void *context)
     struct managed_sandbox *self = context;
     struct instance *allocator = self->generation->assembly.allocator;
     warmcell_op op = operation_begin(&self->operation, allocator, "adopt",
-                                     generation_patience(self->generation, 1, MINUTE), &handler, self);
+                                     generation_timeout(self->generation, 1, MINUTE), &handler, self);
     operation_called(self->operation, allocator_calls(self)->adopt(allocator->self, op, self->id));
 }
 

@@ -2,18 +2,18 @@
 #include <microhttpd.h>
 #include <unistd.h>
 
-#include "programs/manager/api/door.h"
+#include "programs/manager/api/acceptor.h"
 #include "programs/manager/internal.h"
 
 enum {
     MOST_CONNECTIONS = 64,
-    PATIENCE_SECONDS = GREETING_PATIENCE_MS / 1000,
+    TIMEOUT_SECONDS = GREETING_TIMEOUT_MS / 1000,
 };
 
 struct http {
     struct manager *manager;
     struct MHD_Daemon *daemon;
-    struct door *door;
+    struct acceptor *acceptor;
     uv_poll_t poll;
     uv_timer_t timer;
     unsigned handles;
@@ -87,7 +87,7 @@ static void ready(uv_poll_t *poll, int status, int events)
 }
 
 /* The library closes a connection that it has no room for. */
-static void entered(void *context, int fd)
+static void accepted(void *context, int fd)
 {
     struct http *self = context;
     struct sockaddr_storage peer = {0};
@@ -112,16 +112,15 @@ static int listen_on(const struct tcp_address *address, struct error *err)
 
 struct http *http_open(struct manager *manager, const struct tcp_address *address, struct error *err)
 {
-    static const struct door_events events = {.entered = entered};
+    static const struct acceptor_events events = {.accepted = accepted};
     autoclose int fd = listen_on(address, err);
     if (fd < 0)
         return NULL;
     autofree struct http *self = xmalloc(sizeof *self);
     *self = (struct http){.manager = manager, .handles = 2};
-    self->daemon =
-        MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, serve, self,
-                         MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)PATIENCE_SECONDS, MHD_OPTION_END);
+    self->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, serve, self,
+                                    MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
+                                    MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)TIMEOUT_SECONDS, MHD_OPTION_END);
     if (!self->daemon) {
         error_fill_errno(err, "cannot start the HTTP server");
         return NULL;
@@ -131,7 +130,7 @@ struct http *http_open(struct manager *manager, const struct tcp_address *addres
                  MHD_get_daemon_info(self->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     self->poll.data = self->timer.data = self;
     uv_poll_start(&self->poll, UV_READABLE, ready);
-    self->door = door_open(&manager->loop, take_fd(&fd), &events, self);
+    self->acceptor = acceptor_open(&manager->loop, take_fd(&fd), &events, self);
     return TAKE(self);
 }
 
@@ -146,7 +145,7 @@ void http_close(struct http *self)
 {
     if (!self)
         return;
-    door_close(self->door);
+    acceptor_close(self->acceptor);
     uv_close((uv_handle_t *)&self->poll, handle_closed);
     uv_close((uv_handle_t *)&self->timer, handle_closed);
     MHD_stop_daemon(self->daemon);

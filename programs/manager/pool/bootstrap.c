@@ -11,7 +11,7 @@
 
 #define SHORTEST_PAUSE (4 * MILLISECOND)
 #define LONGEST_PAUSE (250 * MILLISECOND)
-#define RECONNECT_PATIENCE (3 * SECOND)
+#define RECONNECT_TIMEOUT (3 * SECOND)
 
 enum {
     LARGEST_RESPONSE = 2 * MAX_CERTIFICATE_SIZE
@@ -20,9 +20,9 @@ enum {
 struct bootstrap {
     struct bootstrap_setup setup;
     char *endpoint;
-    struct rpc_channel *channel;
+    struct rpc_client *client;
 
-    /* Over TCP, until the channel is made. Our own key never leaves this process, so the secret does not let
+    /* Over TCP, until the client is made. Our own key never leaves this process, so the secret does not let
      * its reader blow the fuse. */
     struct identity ours;
     char *their_certificate;
@@ -77,7 +77,7 @@ void bootstrap_free(struct bootstrap *self)
         return;
     stop_trying(self);
     rpc_request_cancel(&self->watch);
-    rpc_channel_free(self->channel);
+    rpc_client_free(self->client);
     identity_clear(&self->ours);
     free(self->their_certificate);
     free_secret(self->secret);
@@ -122,12 +122,12 @@ static void ping_later(struct bootstrap *self)
     self->pause = host->timer(host, MIN(MAX(pause, SHORTEST_PAUSE), LONGEST_PAUSE), ping, self);
 }
 
-static void start_trying(struct bootstrap *self, int64_t patience)
+static void start_trying(struct bootstrap *self, int64_t timeout)
 {
     const struct warmcell_host *host = self->setup.host;
     self->trying_since = clock_now();
-    if (patience != NEVER)
-        self->deadline = host->timer(host, patience, give_up, self);
+    if (timeout != NEVER)
+        self->deadline = host->timer(host, timeout, give_up, self);
 }
 
 static void line_dropped(void *context, void *response, const struct rpc_status *status)
@@ -137,7 +137,7 @@ static void line_dropped(void *context, void *response, const struct rpc_status 
     if (self->in_use)
         return;
     self->last = *status;
-    start_trying(self, RECONNECT_PATIENCE);
+    start_trying(self, RECONNECT_TIMEOUT);
     ping_later(self);
 }
 
@@ -158,7 +158,7 @@ static void pinged(void *context, void *message, const struct rpc_status *status
     PROTO(WatchRequest) watch = PROTO_INIT(WATCH_REQUEST);
     watch.sandbox_id = (char *)self->setup.id;
     if (self->setup.over_tcp)
-        rpc_request_start(&self->watch, self->setup.rpc, self->channel, &RPC_WATCH, &watch, line_dropped,
+        rpc_request_start(&self->watch, self->setup.rpc, self->client, &RPC_WATCH, &watch, line_dropped,
                           self);
     if (self->has_answered)
         return;
@@ -174,31 +174,31 @@ static void ping(void *context)
     PROTO(PingRequest) request = PROTO_INIT(PING_REQUEST);
     request.sandbox_id = (char *)self->setup.id;
     if (self->setup.over_tcp)
-        rpc_channel_hurry(self->channel);
-    rpc_request_start(&self->ping, self->setup.rpc, self->channel, &RPC_PING, &request, pinged, self);
+        rpc_client_hurry(self->client);
+    rpc_request_start(&self->ping, self->setup.rpc, self->client, &RPC_PING, &request, pinged, self);
 }
 
-int bootstrap_connect(struct bootstrap *self, const char *endpoint, int64_t patience, struct error *err)
+int bootstrap_connect(struct bootstrap *self, const char *endpoint, int64_t timeout, struct error *err)
 {
     self->endpoint = xstrdup(endpoint);
-    self->channel =
+    self->client =
         self->setup.over_tcp
-            ? rpc_channel_standing(endpoint, &self->ours, self->their_certificate, LARGEST_RESPONSE, err)
-            : rpc_channel_unix(unix_target_path(endpoint), LARGEST_RESPONSE, err);
+            ? rpc_client_long_lived(endpoint, &self->ours, self->their_certificate, LARGEST_RESPONSE, err)
+            : rpc_client_unix(unix_target_path(endpoint), LARGEST_RESPONSE, err);
     identity_clear(&self->ours);
-    if (!self->channel)
+    if (!self->client)
         return error_result(err);
     self->last = (struct rpc_status){RPC_DEADLINE_EXCEEDED, "nothing came back in time"};
-    start_trying(self, patience);
+    start_trying(self, timeout);
     ping(self);
     return 0;
 }
 
-struct rpc_channel *bootstrap_use(struct bootstrap *self)
+struct rpc_client *bootstrap_use(struct bootstrap *self)
 {
     self->in_use = true;
     stop_trying(self);
-    return self->channel;
+    return self->client;
 }
 
 /* So the one-time identity is good for the first answer alone: whoever reads it later, and takes over the

@@ -28,10 +28,10 @@ void bootstrap_free(struct bootstrap *bootstrap);
 char *bootstrap_take_secret(struct bootstrap *bootstrap);
 /* Whether create() has given an endpoint of the right kind. */
 bool bootstrap_accepts(const struct bootstrap *bootstrap, const char *endpoint);
-/* One of the two callbacks follows within `patience`, which may be NEVER, unless this fails. */
-int bootstrap_connect(struct bootstrap *bootstrap, const char *endpoint, int64_t patience, struct error *err);
+/* One of the two callbacks follows within `timeout`, which may be NEVER, unless this fails. */
+int bootstrap_connect(struct bootstrap *bootstrap, const char *endpoint, int64_t timeout, struct error *err);
 
 /* For InitializeTLS or Probe. From here on that call shows a broken line, and neither callback runs. */
-struct rpc_channel *bootstrap_use(struct bootstrap *bootstrap);
+struct rpc_client *bootstrap_use(struct bootstrap *bootstrap);
 /* Whether this is the certificate of the guest that answered first. */
 bool bootstrap_vouches_for(const struct bootstrap *bootstrap, const char *certificate);

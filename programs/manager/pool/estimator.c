@@ -8,7 +8,7 @@
 
 struct estimator_thread {
     struct manager *manager;
-    struct managed_pool *pool; /* NULL before it is hired, and once it is dismissed */
+    struct managed_pool *pool; /* NULL until it is opened for a pool, and once it is closed */
     struct config *config;     /* a share */
     const struct pool_config *settings;
     struct instance *instance;
@@ -36,7 +36,7 @@ static void estimator_free(struct estimator_thread *self)
     free(self);
 }
 
-void estimator_dismiss(struct estimator_thread *self)
+void estimator_close(struct estimator_thread *self)
 {
     if (!self)
         return;
@@ -59,7 +59,7 @@ static void deliver_answer(struct letter *letter)
         engine_decided(&self->pool->pool, &self->decision, self->status ? self->failure.text : NULL,
                        manager_now(self->manager));
     else
-        estimator_dismiss(self);
+        estimator_close(self);
 }
 
 static void *run(void *argument)
@@ -77,8 +77,8 @@ static void *run(void *argument)
     }
 }
 
-struct estimator_thread *estimator_open(struct manager *manager, struct config *config,
-                                        const struct pool_config *pool, struct error *err)
+struct estimator_thread *estimator_new(struct manager *manager, struct config *config,
+                                       const struct pool_config *pool, struct error *err)
 {
     struct estimator_thread *self = xmalloc(sizeof *self);
     *self = (struct estimator_thread){.manager = manager,
@@ -96,13 +96,13 @@ struct estimator_thread *estimator_open(struct manager *manager, struct config *
 
 bool estimator_fits(const struct estimator_thread *self, const struct pool_config *pool)
 {
-    return self->settings->estimator_recipe == pool->estimator_recipe &&
+    return self->settings->estimator_digest == pool->estimator_digest &&
            self->settings->estimator.plugin->library.digest == pool->estimator.plugin->library.digest;
 }
 
-void estimator_hire(struct estimator_thread *self, struct managed_pool *pool)
+void estimator_open(struct estimator_thread *self, struct managed_pool *pool)
 {
-    estimator_dismiss(pool->estimator);
+    estimator_close(pool->estimator);
     pool->estimator = self;
     self->pool = pool;
     engine_new_estimator(&pool->pool, manager_now(self->manager));
@@ -123,7 +123,7 @@ static const int64_t *copy_samples(int64_t **room, const int64_t *samples, uint3
     return copy;
 }
 
-/* A copy, since the engine goes on without one that is dismissed while it decides. */
+/* A copy, since the engine goes on without one that is closed while it decides. */
 void estimator_ask(struct pool *pool, const struct warmcell_observation *observation)
 {
     struct estimator_thread *self = managed(pool)->estimator;

@@ -6,14 +6,14 @@
 #include "lib/base/log.h"
 #include "programs/manager/internal.h"
 
-#define SHORTEST_PATIENCE (10 * SECOND)
+#define SHORTEST_TIMEOUT (10 * SECOND)
 
 struct generation *generation_new(struct managed_pool *pool, const struct stored_generation *row)
 {
     struct generation *self = xmalloc(sizeof *self);
     *self = (struct generation){.pool = pool,
                                 .number = (unsigned)row->number,
-                                .recipe = (uint64_t)row->recipe,
+                                .config_digest = (uint64_t)row->config_digest,
                                 .config_path = xstrdup(row->config_path),
                                 .config_text = xstrdup(row->config_text)};
     TAILQ_INSERT_TAIL(&pool->generations, self, link);
@@ -29,10 +29,10 @@ struct generation *generation_find(const struct managed_pool *pool, int64_t numb
     return self;
 }
 
-int64_t generation_patience(const struct generation *self, int starts, int64_t longest)
+int64_t generation_timeout(const struct generation *self, int starts, int64_t longest)
 {
     int64_t start = assembly_limits(&self->assembly, self->assembly.config).start_timeout;
-    return MAX(start < longest / starts ? start * starts : longest, SHORTEST_PATIENCE);
+    return MAX(start < longest / starts ? start * starts : longest, SHORTEST_TIMEOUT);
 }
 
 void generation_problem(void *generation, const char *message)

@@ -63,8 +63,8 @@ static void reconcile(struct generation *self)
     LIST_FOREACH (sandbox, &self->sandboxes, link)
         strv_add(&keep, sandbox->id);
     strv_sort(&keep);
-    int64_t patience = generation_patience(self, 4, HOUR); /* it may need canaries */
-    warmcell_op op = operation_begin(&self->opening, policy, "reconcile", patience, &handler, self);
+    int64_t timeout = generation_timeout(self, 4, HOUR); /* it may need canaries */
+    warmcell_op op = operation_begin(&self->opening, policy, "reconcile", timeout, &handler, self);
     operation_called(self->opening,
                      policy->plugin->calls.policy.reconcile(policy->self, op, strv_items(&keep)));
 }
@@ -98,7 +98,7 @@ static void list(struct generation *self)
         listed(self, NULL);
         return;
     }
-    warmcell_op op = operation_begin(&self->opening, allocator, "list", generation_patience(self, 1, MINUTE),
+    warmcell_op op = operation_begin(&self->opening, allocator, "list", generation_timeout(self, 1, MINUTE),
                                      &handler, self);
     operation_called(self->opening, allocator->plugin->calls.allocator.list(allocator->self, op));
 }

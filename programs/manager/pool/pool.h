@@ -34,7 +34,7 @@ enum stage {
 struct generation {
     struct managed_pool *pool;
     unsigned number; /* it names the plugins' folders and owner, and is used again once it is free */
-    uint64_t recipe;
+    uint64_t config_digest;
     char *config_path;
     char *config_text;
     enum stage stage;
@@ -97,7 +97,7 @@ uint32_t generation_count_leases(const struct generation *self);
 bool generation_is_quiet(const struct generation *self);
 /* The deadline for a call that is not part of a start: `starts` times that of a start, from 10 s to
  * `longest`. */
-int64_t generation_patience(const struct generation *self, int starts, int64_t longest);
+int64_t generation_timeout(const struct generation *self, int starts, int64_t longest);
 void generation_problem(void *generation, const char *message);
 
 /* opening.c */
@@ -117,12 +117,12 @@ void canaries_halt(struct generation *generation);
 
 /* estimator.c */
 /* NULL on failure. */
-struct estimator_thread *estimator_open(struct manager *manager, struct config *config,
-                                        const struct pool_config *pool, struct error *err);
+struct estimator_thread *estimator_new(struct manager *manager, struct config *config,
+                                       const struct pool_config *pool, struct error *err);
 /* Whether it is the one that this config asks for. */
 bool estimator_fits(const struct estimator_thread *self, const struct pool_config *pool);
 /* It takes the place of the pool's estimator. */
-void estimator_hire(struct estimator_thread *self, struct managed_pool *pool);
+void estimator_open(struct estimator_thread *self, struct managed_pool *pool);
 void estimator_ask(struct pool *pool, const struct warmcell_observation *observation);
 /* It is closed at once, or when it has answered. Accepts NULL. */
-void estimator_dismiss(struct estimator_thread *self);
+void estimator_close(struct estimator_thread *self);

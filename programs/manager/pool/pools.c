@@ -165,7 +165,7 @@ void pools_close(struct manager *manager)
             close_generation(generation);
     struct managed_pool *pool = NULL;
     TAILQ_FOREACH (pool, &manager->pools, link)
-        estimator_dismiss(TAKE(pool->estimator));
+        estimator_close(TAKE(pool->estimator));
 }
 
 void pools_free(struct manager *manager)

@@ -51,9 +51,9 @@ static void created(void *context, const struct error *failure)
         return;
     /* Just before the start's own limit, which could not say why the guest is silent. */
     int64_t limit = self->pool->pool.limits.start_timeout;
-    int64_t patience =
+    int64_t timeout =
         limit == NEVER ? NEVER : limit - limit / 64 - (manager_now(self->pool->manager) - self->started_at);
-    if (bootstrap_connect(self->bootstrap, self->bootstrap_endpoint, patience, &err) < 0)
+    if (bootstrap_connect(self->bootstrap, self->bootstrap_endpoint, timeout, &err) < 0)
         sandbox_failed(self, &err);
 }
 

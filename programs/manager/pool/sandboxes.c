@@ -89,9 +89,9 @@ void sandbox_retry(struct managed_sandbox *self, const char *undone, const struc
     self->retry = host->timer(host, RETRY_PAUSE, step, self);
 }
 
-static int64_t patience(const struct managed_sandbox *self)
+static int64_t timeout(const struct managed_sandbox *self)
 {
-    return generation_patience(self->generation, 2, 2 * MINUTE);
+    return generation_timeout(self->generation, 2, 2 * MINUTE);
 }
 
 static void destroy(void *context);
@@ -121,7 +121,7 @@ static void destroyed(void *context, const struct error *failure)
         detached(self, failure);
         return;
     }
-    warmcell_op op = operation_begin(&self->operation, policy, "detach", patience(self), &handler, self);
+    warmcell_op op = operation_begin(&self->operation, policy, "detach", timeout(self), &handler, self);
     operation_called(self->operation, policy->plugin->calls.policy.detach(policy->self, op, self->id));
 }
 
@@ -130,7 +130,7 @@ static void destroy(void *context)
     static const struct operation_handler handler = {.done = destroyed};
     struct managed_sandbox *self = context;
     struct instance *allocator = self->generation->assembly.allocator;
-    warmcell_op op = operation_begin(&self->operation, allocator, "destroy", patience(self), &handler, self);
+    warmcell_op op = operation_begin(&self->operation, allocator, "destroy", timeout(self), &handler, self);
     operation_called(self->operation, allocator_calls(self)->destroy(allocator->self, op, self->id));
 }
 

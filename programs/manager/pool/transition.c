@@ -26,17 +26,17 @@ static bool is_same_code(const struct plugin_config *left, const struct plugin_c
 
 static bool still_serves(const struct generation *current, const struct pool_config *config)
 {
-    if (!current || current->stage == STAGE_CLOSED || current->recipe != config->recipe)
+    if (!current || current->stage == STAGE_CLOSED || current->config_digest != config->config_digest)
         return false;
     const struct pool_config *own = current->assembly.config;
     return is_same_code(&own->allocator, &config->allocator) && is_same_code(&own->policy, &config->policy);
 }
 
-static struct generation *find_closed(const struct managed_pool *pool, uint64_t recipe)
+static struct generation *find_closed(const struct managed_pool *pool, uint64_t config_digest)
 {
     struct generation *generation = NULL;
     TAILQ_FOREACH_REVERSE (generation, &pool->generations, generations, link)
-        if (generation->stage == STAGE_CLOSED && generation->recipe == recipe)
+        if (generation->stage == STAGE_CLOSED && generation->config_digest == config_digest)
             break;
     return generation;
 }
@@ -45,7 +45,7 @@ static struct generation *find_closed(const struct managed_pool *pool, uint64_t 
 static int add_generation(const struct transition *self, struct step *step, struct error *err)
 {
     struct stored_generation row = {.pool = step->pool->name,
-                                    .recipe = (int64_t)step->config->recipe,
+                                    .config_digest = (int64_t)step->config->config_digest,
                                     .config_path = self->config->path,
                                     .config_text = self->config->text};
     while (generation_find(step->pool, row.number))
@@ -77,14 +77,14 @@ static int open_plugins(const struct transition *self, struct step *step, struct
 {
     struct managed_pool *pool = step->pool;
     if (!still_serves(pool->current, step->config)) {
-        step->generation = find_closed(pool, step->config->recipe);
+        step->generation = find_closed(pool, step->config->config_digest);
         if ((!step->generation && add_generation(self, step, err) < 0) ||
             open_generation(self, step, err) < 0)
             return error_result(err);
     }
     if (pool->estimator && estimator_fits(pool->estimator, step->config) && !pool->pool.estimate.failing)
         return 0;
-    step->estimator = estimator_open(self->manager, self->config, step->config, err);
+    step->estimator = estimator_new(self->manager, self->config, step->config, err);
     return step->estimator ? 0 : error_result(err);
 }
 
@@ -144,7 +144,7 @@ void transition_abort(struct transition *self)
 {
     for (size_t i = 0; i < self->config->pool_count; i++) {
         const struct step *step = &self->steps[i];
-        estimator_dismiss(step->estimator);
+        estimator_close(step->estimator);
         if (step->is_new) {
             generation_retire(step->generation);
             generation_forget(step->generation);
@@ -206,14 +206,14 @@ static void take_step(const struct step *step)
         announce(pool);
     }
     if (step->estimator)
-        estimator_hire(step->estimator, pool);
+        estimator_open(step->estimator, pool);
     pool_resize(pool);
 }
 
 static void remove_pool(struct managed_pool *pool)
 {
     engine_shut(&pool->pool, manager_now(pool->manager));
-    estimator_dismiss(TAKE(pool->estimator));
+    estimator_close(TAKE(pool->estimator));
     engine_new_estimator(&pool->pool, manager_now(pool->manager));
     pool->config = NULL;
     pool->current = NULL;

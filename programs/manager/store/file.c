@@ -12,7 +12,7 @@
 
 enum {
     APPLICATION_OFFSET = 68,
-    BUSY_PATIENCE_MS = 5000,
+    BUSY_TIMEOUT_MS = 5000,
 };
 
 /* Times are microseconds since the Unix epoch, and durations microseconds. */
@@ -151,7 +151,7 @@ sqlite3 *store_file_connect(const char *path, struct error *err)
                                    "SELECT count(*) FROM generations;"; /* opens the log */
     autodatabase sqlite3 *database = NULL;
     if (sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
-        sqlite3_busy_timeout(database, BUSY_PATIENCE_MS) == SQLITE_OK &&
+        sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS) == SQLITE_OK &&
         sqlite3_exec(database, settings, NULL, NULL, NULL) == SQLITE_OK)
         return TAKE(database);
     error_fill(err, EIO, "cannot open the lease store %s: %s", path, sqlite3_errmsg(database));

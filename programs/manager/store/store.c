@@ -58,7 +58,7 @@ struct field {
 #define FIELDS(...) ((const struct field[]){__VA_ARGS__, {0}})
 
 #define GENERATION_FIELDS(row) \
-    FIELDS(TEXT((row).pool), NUMBER((row).number), NUMBER((row).recipe), TEXT((row).config_path), \
+    FIELDS(TEXT((row).pool), NUMBER((row).number), NUMBER((row).config_digest), TEXT((row).config_path), \
            TEXT((row).config_text))
 #define LEASE_FIELDS(row) \
     FIELDS(TEXT((row).id), TEXT((row).pool), NUMBER((row).generation), TEXT((row).isolation), \

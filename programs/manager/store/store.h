@@ -11,7 +11,7 @@ struct store;
 struct stored_generation {
     const char *pool;
     int64_t number;
-    int64_t recipe;
+    int64_t config_digest;
     const char *config_path;
     const char *config_text;
 };

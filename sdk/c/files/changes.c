@@ -117,7 +117,7 @@ int warmcell_remove(warmcell_sandbox *sandbox, const char *const *paths, warmcel
         request.paths = all + sent;
         request.n_paths = paths_in_one_call(request.paths, count - sent);
         automessage PROTO(RemoveResponse) *response =
-            rpc_unary(sandbox->channel, &RPC_REMOVE, &request, NEVER, &outcome.status);
+            rpc_unary(sandbox->client, &RPC_REMOVE, &request, NEVER, &outcome.status);
         for (size_t i = 0; response && i < request.n_paths; i++)
             outcome_note(&outcome, request.paths[i], i < response->n_results ? response->results[i] : NULL);
     }
@@ -132,7 +132,7 @@ int warmcell_rename(warmcell_sandbox *sandbox, const char *old_path, const char 
     request.old_path = rpc_bytes(old_path);
     request.new_path = rpc_bytes(new_path);
     automessage PROTO(RenameResponse) *response =
-        rpc_unary(sandbox->channel, &RPC_RENAME, &request, NEVER, &outcome.status);
+        rpc_unary(sandbox->client, &RPC_RENAME, &request, NEVER, &outcome.status);
     autofree char *both = xformat("%s -> %s", old_path, new_path);
     if (response)
         outcome_note(&outcome, rpc_bytes(both), response->result);

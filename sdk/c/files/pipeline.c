@@ -21,7 +21,7 @@ void pipeline_send(struct pipeline *pipeline, const void *request, struct batch 
         land_oldest(pipeline);
     struct rpc_stream *stream =
         outcome_is_sound(pipeline->outcome)
-            ? rpc_stream_open(pipeline->outcome->sandbox->channel, pipeline->method, NEVER)
+            ? rpc_stream_open(pipeline->outcome->sandbox->client, pipeline->method, NEVER)
             : NULL;
     if (stream)
         rpc_stream_send(stream, request, true);

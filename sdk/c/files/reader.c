@@ -21,7 +21,7 @@ static void add_step(struct reader *reader, PROTO(GetReadFilesPlanResponse) * st
 static void ask(struct reader *reader, const PROTO(GetReadFilesPlanRequest) * request)
 {
     struct outcome *outcome = reader->outcome;
-    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->channel, &RPC_GET_READ_FILES_PLAN, NEVER);
+    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->client, &RPC_GET_READ_FILES_PLAN, NEVER);
     rpc_stream_send(stream, request, true);
     for (void *step = NULL; outcome_admits(outcome, reader->count / 2 + reader->step_count / 2) &&
                             (step = rpc_stream_receive(stream));)
@@ -57,7 +57,7 @@ static void read_stream(struct reader *reader, const struct planned *file)
     autofree char *path = reader_remote_path(reader, file);
     PROTO(ReadFileRequest) request = PROTO_INIT(READ_FILE_REQUEST);
     request.path = rpc_bytes(path);
-    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->channel, &RPC_READ_FILE, NEVER);
+    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->client, &RPC_READ_FILE, NEVER);
     rpc_stream_send(stream, &request, true);
 
     bool going = true;

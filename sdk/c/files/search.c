@@ -11,7 +11,7 @@ int warmcell_stat(warmcell_sandbox *sandbox, const char *path, uint32_t flags, w
     request.path = rpc_bytes(path);
     request.follow = !!(flags & WARMCELL_FOLLOW);
     automessage PROTO(StatResponse) *response =
-        rpc_unary(sandbox->channel, &RPC_STAT, &request, NEVER, &outcome.status);
+        rpc_unary(sandbox->client, &RPC_STAT, &request, NEVER, &outcome.status);
     if (response && !response->info)
         outcome_note(&outcome, request.path, NULL);
     else if (response && response->info->error)
@@ -25,7 +25,7 @@ int warmcell_stat(warmcell_sandbox *sandbox, const char *path, uint32_t flags, w
 static void read_pages(struct outcome *outcome, const struct rpc_method *method, const void *request,
                        void (*add_page)(struct outcome *outcome, const void *page))
 {
-    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->channel, method, NEVER);
+    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->client, method, NEVER);
     rpc_stream_send(stream, request, true);
     for (void *page = NULL;
          outcome_admits(outcome, outcome->list.count) && (page = rpc_stream_receive(stream));

@@ -118,7 +118,7 @@ static bool place_top(struct upload *upload)
     request.path = rpc_bytes(upload->remote);
     request.follow = true;
     automessage PROTO(StatResponse) *response =
-        rpc_unary(outcome->sandbox->channel, &RPC_STAT, &request, NEVER, &outcome->status);
+        rpc_unary(outcome->sandbox->client, &RPC_STAT, &request, NEVER, &outcome->status);
     const PROTO(FileInfo) *there = response ? response->info : NULL;
     if (!there || (there->error && there->error->code == ENOENT))
         upload_entry(upload, AT_FDCWD, upload->local, upload->local, upload->remote);

@@ -76,7 +76,7 @@ void writer_add_stream(struct writer *writer, const struct warmcell_file *file, 
     if (!outcome_is_sound(outcome))
         return;
     autofree uint8_t *buffer = fd < 0 ? NULL : xmalloc(STREAM_CHUNK);
-    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->channel, &RPC_WRITE_FILE, NEVER);
+    struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->client, &RPC_WRITE_FILE, NEVER);
     PROTO(FileWrite) entry = describe(file);
     PROTO(WriteFileRequest) request = PROTO_INIT(WRITE_FILE_REQUEST);
     request.file = &entry;

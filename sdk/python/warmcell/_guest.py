@@ -10,7 +10,7 @@ from ._lease import Lease
 from .errors import Error, InvalidError, SandboxGoneError
 
 # The client often sees its connection break a little before the manager has learnt why.
-_PATIENCE_FOR_A_REASON = 2
+_REASON_TIMEOUT = 2
 
 
 class Guest:
@@ -50,7 +50,7 @@ class Guest:
         if code != "UNAVAILABLE":
             return _wire.plain_error(code, details)
         try:
-            lease = self.lease.call("GetLease", _PATIENCE_FOR_A_REASON, wait_until_ended=True).lease
+            lease = self.lease.call("GetLease", _REASON_TIMEOUT, wait_until_ended=True).lease
         except Error:
             return SandboxGoneError(f"cannot reach {name}, which may have ended: {details}")
         return SandboxGoneError(f"{name} has ended: {lease.end_message}")

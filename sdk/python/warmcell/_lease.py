@@ -13,7 +13,7 @@ from .errors import DeniedError, Error, InvalidError, NoManagerError, NotFoundEr
 
 _HANDLE_VERSION = 1
 _ATTEMPTS = 3
-_RESTART_PATIENCE = 3
+_RESTART_TIMEOUT = 3
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -97,7 +97,7 @@ class Lease:
 
     def release(self) -> None:
         """It waits a little for a manager that is restarting."""
-        give_up = time.monotonic() + _RESTART_PATIENCE
+        give_up = time.monotonic() + _RESTART_TIMEOUT
         while True:
             try:
                 self.call("Release")

@@ -111,7 +111,7 @@ static void begin(void)
     struct error err;
     require(roots_open(&guest.roots, &settings.file_roots, &err) == 0, "cannot open the roots");
     environment_init(&guest.environment, &settings);
-    guest.last_order = 0;
+    guest.last_sequence = 0;
 }
 
 /* Returns how many calls are open. */

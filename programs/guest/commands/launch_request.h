@@ -6,7 +6,7 @@
 #include "programs/guest/commands/job.h"
 
 /* It borrows all that it points to. */
-struct order {
+struct launch_request {
     const char *directory;
     const char *fallback; /* may be NULL */
     const char *program;  /* sought on the PATH of `env` unless it has a slash */
@@ -18,7 +18,7 @@ struct order {
 };
 
 /* Fills in the job, and returns its strings. */
-NEVER_NULL char *order_pack(const struct order *order, struct job *job);
+NEVER_NULL char *launch_request_pack(const struct launch_request *request, struct job *job);
 
 /* A memfd that nobody can open again, or -1 with errno. */
-int order_memory(const void *data, size_t size);
+int job_memory(const void *data, size_t size);

@@ -1,4 +1,4 @@
-/* The pool's standing object, from reconcile() to retire(). It is put back if anyone removes or edits it. */
+/* The pool's base policy, from reconcile() to retire(). It is put back if anyone removes or edits it. */
 #include "lib/plugin/report.h"
 #include "lib/pod_policy/internal.h"
 
@@ -13,22 +13,22 @@ static void end_reconcile(struct pod_policy *self, const struct error *failure)
 
 static void complain(const struct pod_policy *self, const char *what, const char *reason)
 {
-    autofree char *message =
-        xformat("the %s %s/%s %s%s", self->dialect->kind, self->namespace, self->standing_name, what, reason);
+    autofree char *message = xformat("the %s %s/%s %s%s", self->dialect->kind, self->namespace,
+                                     self->base_policy_name, what, reason);
     self->host->problem(self->host, message);
 }
 
 static void written(void *context, const struct kube_reply *reply);
 
-static void write_standing(void *context)
+static void write_base_policy(void *context)
 {
     struct pod_policy *self = context;
     self->host->cancel(self->host, self->repair);
     self->is_suspect = false;
-    object_write(self, &self->write, self->standing, written, self);
+    object_write(self, &self->write, self->base_policy, written, self);
 }
 
-static void check_standing(struct pod_policy *self, const json_t *seen)
+static void check_base_policy(struct pod_policy *self, const json_t *seen)
 {
     if (seen && json_equal(DIG(seen, "spec"), self->accepted_spec))
         return;
@@ -37,7 +37,7 @@ static void check_standing(struct pod_policy *self, const json_t *seen)
     } else if (self->is_guarded) {
         self->is_guarded = false;
         complain(self, seen ? "was changed" : "was deleted", ", and is being put back");
-        write_standing(self);
+        write_base_policy(self);
     }
 }
 
@@ -50,21 +50,21 @@ static void listed(void *context)
 {
     struct pod_policy *self = context;
     if (self->is_unseen)
-        check_standing(self, NULL);
+        check_base_policy(self, NULL);
 }
 
-static bool is_standing(const struct pod_policy *self, const json_t *object)
+static bool is_base_policy(const struct pod_policy *self, const json_t *object)
 {
-    return strcmp(DIG_TEXT(object, "metadata", "name"), self->standing_name) == 0;
+    return strcmp(DIG_TEXT(object, "metadata", "name"), self->base_policy_name) == 0;
 }
 
 static void changed(void *context, const json_t *object)
 {
     struct pod_policy *self = context;
     const char *id = sandbox_of(object);
-    if (is_standing(self, object)) {
+    if (is_base_policy(self, object)) {
         self->is_unseen = false;
-        check_standing(self, object);
+        check_base_policy(self, object);
     } else if (id && !member_find(self, id) && !DIG(object, "metadata", "deletionTimestamp")) {
         object_delete(self, NULL, id, NULL, NULL);
     }
@@ -72,8 +72,8 @@ static void changed(void *context, const json_t *object)
 
 static void removed(void *context, const json_t *object)
 {
-    if (is_standing(context, object))
-        check_standing(context, NULL);
+    if (is_base_policy(context, object))
+        check_base_policy(context, NULL);
 }
 
 static void trouble(void *context, const char *reason)
@@ -96,14 +96,14 @@ static void written(void *context, const struct kube_reply *reply)
     }
     if (!reply->ok) {
         complain(self, "cannot be put back: ", err.text);
-        self->repair = self->host->timer(self->host, REPAIR_RETRY, write_standing, self);
+        self->repair = self->host->timer(self->host, REPAIR_RETRY, write_base_policy, self);
         return;
     }
 
     json_decref(self->accepted_spec);
     self->accepted_spec = json_incref(DIG(reply->body, "spec"));
     if (self->is_suspect) {
-        write_standing(self);
+        write_base_policy(self);
         return;
     }
     if (!self->watch)
@@ -139,10 +139,10 @@ static void always_resolved(void *context, struct resolved result)
     json_auto_t *exempt = json_copy(self->exempt);
     json_array_append(exempt, self->manager);
     json_array_append(exempt, self->dns);
-    json_decref(self->standing);
-    self->standing = object_new(
+    json_decref(self->base_policy);
+    self->base_policy = object_new(
         self, NULL, (struct permission){.ingress = ingress, .egress = result.passages, .exempt = exempt});
-    write_standing(self);
+    write_base_policy(self);
 }
 
 /* Any answer shows from which address we reach the cluster. */
@@ -171,11 +171,11 @@ int32_t pod_policy_reconcile(void *policy, warmcell_op op, const char *const *ke
     if (is_under_way) /* the core has given up on it; this one takes over its work */
         self->host->finished(self->host, self->reconciling, -ECANCELED, "it was asked for again", NULL);
     self->reconciling = op;
-    autofree char *path = object_path(self, self->standing_name);
+    autofree char *path = object_path(self, self->base_policy_name);
     if (!is_under_way)
         kube_send(self->kube, &self->call,
                   &(struct kube_request){
-                      .path = path, .patience = PATIENCE, .done = server_answered, .context = self});
+                      .path = path, .timeout = TIMEOUT, .done = server_answered, .context = self});
     return 0;
 }
 
@@ -191,13 +191,13 @@ int32_t pod_policy_retire(void *policy, struct warmcell_message *failure)
     if (reply.ok && json_array_size(DIG(list, "items"))) {
         error_fill(&reply.error, EBUSY, "it still has pods to close");
     } else if (reply.ok) {
-        autofree char *path = object_path(self, self->standing_name);
+        autofree char *path = object_path(self, self->base_policy_name);
         kube_send_now(self->kube, "DELETE", path, &reply);
         json_decref(reply.body);
         if (reply.ok || reply.status == HTTP_NOT_FOUND)
             return 0;
     }
     error_prefix(&reply.error, "the %s %s/%s stays", self->dialect->kind, self->namespace,
-                 self->standing_name);
+                 self->base_policy_name);
     return report_failure(failure, &reply.error);
 }

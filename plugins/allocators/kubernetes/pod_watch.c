@@ -118,7 +118,7 @@ int32_t pods_list(void *self, warmcell_op op)
         autofree char *path = xformat("/apis/node.k8s.io/v1/runtimeclasses/%s", class);
         kube_send(fleet->kube, &fleet->class_query,
                   &(struct kube_request){
-                      .path = path, .patience = 2 * SECOND, .done = class_came, .context = fleet});
+                      .path = path, .timeout = 2 * SECOND, .done = class_came, .context = fleet});
     } else if (!fleet->watch) {
         start_watch(fleet);
     }

@@ -6,15 +6,15 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-struct lobby {
+struct pending_connections {
     uv_loop_t *loop;
-    uint64_t patience_ms;
+    uint64_t timeout_ms;
     /* It takes the connection. */
-    void (*admit)(struct lobby *lobby, int fd);
-    LIST_HEAD(, visitor) visitors;
+    void (*admit)(struct pending_connections *pending, int fd);
+    LIST_HEAD(, connection) connections;
 };
 
 /* Takes `fd`. */
-void lobby_enter(struct lobby *lobby, int fd);
+void pending_connections_add(struct pending_connections *pending, int fd);
 /* Closes those that have been silent for this long. */
-void lobby_clear(struct lobby *lobby, uint64_t silent_ms);
+void pending_connections_clear(struct pending_connections *pending, uint64_t silent_ms);

@@ -3,16 +3,16 @@
 
 #include <uv.h>
 
-struct door;
+struct acceptor;
 
-struct door_events {
+struct acceptor_events {
     /* It takes the connection, which is non-blocking. */
-    void (*entered)(void *context, int fd);
+    void (*accepted)(void *context, int fd);
     /* None could be accepted. May be NULL. */
     void (*crowded)(void *context);
 };
 
 /* Takes `fd`, which listens. */
-struct door *door_open(uv_loop_t *loop, int fd, const struct door_events *events, void *context);
+struct acceptor *acceptor_open(uv_loop_t *loop, int fd, const struct acceptor_events *events, void *context);
 /* Accepts NULL. */
-void door_close(struct door *door);
+void acceptor_close(struct acceptor *acceptor);

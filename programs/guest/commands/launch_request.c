@@ -1,11 +1,11 @@
-#include "programs/guest/commands/order.h"
+#include "programs/guest/commands/launch_request.h"
 
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-int order_memory(const void *data, size_t size)
+int job_memory(const void *data, size_t size)
 {
     autoclose int fd = memfd_create("job", MFD_CLOEXEC);
     /* gVisor lets any process open it through /proc, if its mode does. */
@@ -13,11 +13,11 @@ int order_memory(const void *data, size_t size)
                                                                                                : take_fd(&fd);
 }
 
-char *order_pack(const struct order *order, struct job *job)
+char *launch_request_pack(const struct launch_request *request, struct job *job)
 {
-    const char *const heads[] = {order->directory, order->fallback ? order->fallback : "", order->program,
-                                 NULL};
-    const char *const *lists[] = {heads, strv_items(order->argv), strv_items(order->env)};
+    const char *const heads[] = {request->directory, request->fallback ? request->fallback : "",
+                                 request->program, NULL};
+    const char *const *lists[] = {heads, strv_items(request->argv), strv_items(request->env)};
     size_t size = 0;
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
         for (const char *const *text = lists[i]; *text; text++)
@@ -29,8 +29,8 @@ char *order_pack(const struct order *order, struct job *job)
         for (const char *const *text = lists[i]; *text; text++)
             end = stpcpy(end, *text) + 1;
     *job = (struct job){.size = (uint32_t)size,
-                        .argc = (uint32_t)order->argv->count,
-                        .envc = (uint32_t)order->env->count,
-                        .flags = order->flags};
+                        .argc = (uint32_t)request->argv->count,
+                        .envc = (uint32_t)request->env->count,
+                        .flags = request->flags};
     return strings;
 }
