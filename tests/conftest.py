@@ -12,7 +12,7 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # children only exec
 pytest.register_assert_rewrite("support")
 
 import warmcell as sdk  # noqa: E402
-from support import c_client, schedule  # noqa: E402
+from support import c_client, schedule, time_limit  # noqa: E402
 from support.cluster import POD_RUNTIMES  # noqa: E402
 from support.containerd import KATA_RUNTIMES  # noqa: E402
 from support.harness import ORDINARY_UID, ROOT, Manager, Warmcell, as_user, with_own_mounts  # noqa: E402
@@ -30,17 +30,15 @@ RUNTIMES = {
 }
 
 
-def pytest_addoption(parser):
-    parser.addoption("--every-test", action="store_true", help="run all behaviour tests on the costly runtimes too")
+def pytest_addoption(pluginmanager):
+    pluginmanager.register(schedule)
+    pluginmanager.register(time_limit)
 
 
 def pytest_configure(config):
-    config.pluginmanager.register(schedule)
     config.addinivalue_line("markers", "plain_only: not for the sanitizer build")
-    config.addinivalue_line("markers", "one_runtime_under_asan: the sanitizer build leaves gvisor out")
-    config.addinivalue_line("markers", "every_combination: the whole suite leaves none of its runs out")
-    config.addinivalue_line("markers", "every_runtime: always runs on the runtimes that need a service too")
-    config.addinivalue_line("markers", "also_on(plugin): always runs on the runtimes of that allocator too")
+    config.addinivalue_line("markers", "every_runtime: --full runs it on the runtimes that need a service too")
+    config.addinivalue_line("markers", "also_on(plugin): --full runs it on the runtimes of that allocator too")
     config.addinivalue_line("markers", "local_only: never runs on those, not even with --every-test")
 
 
@@ -58,9 +56,6 @@ def pytest_collection_modifyitems(items):
         if not suits_its_runtime(item, RUNTIMES.get(params.get("allocator"))):
             return True
         plain_only = item.get_closest_marker("plain_only") or params.get("connect") == "python"
-        plain_only = plain_only or (
-            item.get_closest_marker("one_runtime_under_asan") and params.get("allocator") == "gvisor"
-        )
         return plain_only and params.get("build", "plain") != "plain"
 
     items[:] = [item for item in items if not excluded(item)]

@@ -7,8 +7,6 @@ import pytest
 
 from support.harness import ROOT
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 def cases(pattern):
     sources = sorted((ROOT / "tests").glob(pattern))

@@ -13,8 +13,6 @@ import pytest
 
 from support.harness import wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 def look(sandbox, subcommand, *args, **options):
     return sandbox.warmcell(subcommand, sandbox.id, *args, **options)

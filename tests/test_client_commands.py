@@ -9,8 +9,6 @@ import pytest
 import warmcell as sdk
 from support.harness import wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 def count(client, name):
     return int(client.run(["pgrep", "-c", "-x", name]).stdout)

@@ -11,8 +11,6 @@ import pytest
 import warmcell as sdk
 from support.harness import SWAPPER, wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 ODD = os.fsdecode(b"odd \xff\n:name")
 LISTING = "{ find . -printf '%p %y %m %l\\0'; find . -type f -exec md5sum -z {} +; } | LC_ALL=C sort -z"
 

@@ -10,8 +10,6 @@ import pytest
 from support import wire
 from support.harness import wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 @pytest.mark.every_runtime
 def test_each_script_is_a_process_of_its_own(sandbox):

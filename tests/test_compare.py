@@ -92,6 +92,7 @@ def test_long_run_shows_progress_on_stderr(warmcell):
     assert "% played, 0 of 1 runs done" in result.err and not result.out
 
 
+@pytest.mark.full
 def test_report_shows_the_results_and_puts_each_mark_where_it_belongs(warmcell, browser):
     runs = open_report(warmcell, browser, "--trace", BURSTS, "--lead-time", "2s", "--warmup", "2m")["runs"]
     assert texts(browser, "#runs td:last-child") == [f"{run['vs_fixed']:.3f}" for run in runs]
@@ -115,6 +116,7 @@ def test_report_shows_the_results_and_puts_each_mark_where_it_belongs(warmcell, 
     assert abs(marks[0][2]) < 3 and runs[3]["vs_fixed"] < 0.8 and marks[3][2] > 10
 
 
+@pytest.mark.full
 def test_each_figure_can_be_saved_alone_and_no_text_is_cut_off(warmcell, browser):
     open_report(warmcell, browser, "--trace", DRAWN, "--lead-time", "2,5", "--hit-goal", "0.9,0.999", "--seed", "1,2")
     files = browser.execute_async_script("""
@@ -129,6 +131,7 @@ def test_each_figure_can_be_saved_alone_and_no_text_is_cut_off(warmcell, browser
     assert outside == []
 
 
+@pytest.mark.full
 def test_names_stay_text(warmcell, browser):
     trace = write_trace(warmcell, poisson(2, 60), HOSTILE)
     plugin = ["--estimators", warmcell.test_plugin("sim/rogue"), "--set", f"fault=</svg>{HOSTILE}"]
@@ -138,6 +141,7 @@ def test_names_stay_text(warmcell, browser):
     assert f"<i>rogue</i> fault=</svg>{HOSTILE}" in texts(browser, ".frontier text")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("times", [[0], [0, 0, 0], [0, 1e6]], ids=["one claim", "one instant", "far apart"])
 def test_report_of_a_trace_with_next_to_nothing_still_draws(warmcell, browser, times):
     open_report(warmcell, browser, "--trace", write_trace(warmcell, times), "--lead-time", "1")

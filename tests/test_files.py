@@ -8,8 +8,6 @@ import pytest
 from support import wire
 from support.harness import SWAPPER, wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 def write(sandbox, *paths):
     files = [wire.message("FileWrite", path=path, content=b"x") for path in paths]

@@ -16,8 +16,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support import wire
 from support.harness import wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 @pytest.fixture
 def unclaimed(serve, allocator):

@@ -18,7 +18,11 @@ REACHED = {
     "config": {"sandbox_config_guest_args", "add_mount", "read_tls", "egress_config_read"},
     "trace": {"table_read", "json_lines_read", "sort_claims"},
     "handle": {"warmcell_sandbox_handle", "rpc_client_pinned", "unix_uri"},
-    "guest": {*re.findall(r"serve_\w+", (ROOT / "programs/guest/routes.c").read_text()), "move_across", "environment_commit"},
+    "guest": {
+        *re.findall(r"serve_\w+", (ROOT / "programs/guest/routes.c").read_text()),
+        "move_across",
+        "environment_commit",
+    },
 }
 
 

@@ -276,7 +276,10 @@ def test_interrupted_add_leaves_the_old_image_and_spares_other_adds(ordinary, nu
             assert len(contents(ordinary)) == 3
         finally:
             process.send_signal(number)
-        assert process.wait() == -number
+        try:
+            assert process.wait(timeout=60) == -number
+        finally:
+            process.kill()
     wait_for(lambda: not processes_naming(f"{ordinary.folder}/bin/umoci"), "the tool to end")
     assert len(contents(ordinary)) == (3 if number == signal.SIGKILL else 2)
     ordinary("image", "rm", "y")

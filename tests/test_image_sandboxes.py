@@ -72,7 +72,6 @@ def test_layers_and_modes_show_as_in_a_container(warmcell, ordinary, runtime, wh
     assert not list(cli.folder.glob("home/images/pins/*"))
 
 
-@pytest.mark.one_runtime_under_asan
 def test_sandbox_keeps_its_content_when_the_image_is_replaced_or_removed(warmcell, serve, runtime):
     pool = runtime + 'min = 0; max = 0; sandbox = { image = "app"; };'
     assert "warmcell image add app SOURCE" in warmcell("check", "--config", warmcell.write_config(pool), status=2).err

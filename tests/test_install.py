@@ -21,6 +21,7 @@ MAIN_JOB = """run -- python3 -c 'print(6 * 7)'"""
 PYTHON_JOB = """-c 'import warmcell
 with warmcell.Sandbox.create() as sb:
     print(sb.run(["python3", "-c", "print(6 * 7)"]).stdout, sb.isolation, warmcell.__file__)'"""
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 VERSION = re.search(r"version: '(.*)'", (ROOT / "meson.build").read_text())[1]
 
 

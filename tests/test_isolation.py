@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 @pytest.mark.every_runtime
 def test_sandbox_sees_nothing_of_an_earlier_one(manager):

@@ -17,6 +17,7 @@ from support.containerd import KATA_RUNTIMES, RUNC, Containerd
 from support.harness import ORDINARY_UID, ROOT, as_user, processes_naming, remains_of, wait_for, with_own_mounts
 from support.world import GOOD, HOST, OTHER, address_of, allowing, assert_reach, conversation, reach
 
+pytestmark = pytest.mark.full
 NONE_WARM = "min = 0; max = 0;"
 POLICY = 'policy = { plugin = "nftables"; };'
 

@@ -26,6 +26,7 @@ from support.harness import ROOT, Manager, Sandbox, wait_for
 from support.relay import relay_channels
 from support.world import allowing, reach
 
+pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 WARM = 3
 PATIENTLY = ("--wait", "2m")
 CILIUM_CRD = ROOT.parent / "shared/data/cilium/ciliumnetworkpolicies.yaml"

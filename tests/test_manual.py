@@ -8,7 +8,9 @@ import pytest
 from support.harness import ROOT
 
 pytestmark = pytest.mark.plain_only
-COMMANDS = re.findall(r"EACH\((\w+)\)", (ROOT / "programs/cli/command.h").read_text().split("#define COMMANDS(EACH)")[1])
+COMMANDS = re.findall(
+    r"EACH\((\w+)\)", (ROOT / "programs/cli/command.h").read_text().split("#define COMMANDS(EACH)")[1]
+)
 
 
 def complete(warmcell, *words):

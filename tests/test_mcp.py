@@ -9,8 +9,6 @@ import pytest
 
 from support.harness import wait_for
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 
 class Connection:
     def __init__(self, warmcell, *args):

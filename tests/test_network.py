@@ -26,8 +26,6 @@ from support.world import (
     reach,
 )
 
-pytestmark = pytest.mark.one_runtime_under_asan
-
 OPEN, REFUSED, NO_NAME = "open", "refused", "no name"
 EVERYTHING = ["0.0.0.0/0:1-65535", "0.0.0.0/0:1-65535/udp", "[::/0]:1-65535", "*.test:1-65535"]
 

@@ -1,4 +1,4 @@
-"""Clients and libraries that are not ours. tools/test fetches them into build/."""
+"""Clients and libraries that are not ours. `tools/test --full` fetches them into build/."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ import pytest
 from support import wire
 from support.harness import ROOT, wait_for, with_own_mounts
 
-pytestmark = pytest.mark.plain_only
+pytestmark = [pytest.mark.full, pytest.mark.plain_only]
 
 
 def fetched(path, source):
@@ -68,6 +68,7 @@ def test_official_mcp_sdk_uses_every_tool(warmcell):
     wait_for(lambda: not list(warmcell.folder.glob("warmcell-*")), "its private manager to go")
 
 
+@pytest.mark.timeout(660)
 def test_python_package_passes_on_the_current_grpcio_and_protobuf(build):
     files = ["tests/test_client_commands.py", "tests/test_client_files.py", "tests/test_python.py"]
     argv = [fetched("peers/bin/python", "micromamba"), "-B", "-m", "pytest", "-q", "-x", *files]

@@ -60,7 +60,6 @@ def claim(cli, *args):
     return Sandbox(cli, cli("claim", *args).out.strip())
 
 
-@pytest.mark.one_runtime_under_asan
 def test_remote_client_runs_commands_also_while_the_manager_is_stopped(world, warmcell, laptop, policy, allocator):
     with world.manager(warmcell, world.pool(policy, allocator, size=1), listen=listening("0.0.0.0:7443")) as manager:
         alice = laptop("alice")

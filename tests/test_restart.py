@@ -30,7 +30,6 @@ def seconds_left(manager, sandbox):
 
 
 @pytest.mark.every_runtime
-@pytest.mark.one_runtime_under_asan
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
 def test_lease_and_its_command_go_on_and_all_else_is_destroyed(serve, warmcell, runtime, ending):
     manager = serve(runtime + "min = 1; max = 1;")
@@ -283,6 +282,8 @@ class Load(threading.Thread):
         self.finished = True
 
 
+@pytest.mark.full
+@pytest.mark.timeout(900)
 @pytest.mark.plain_only
 def test_a_hundred_kills_under_load_lose_nothing_and_orphan_nothing(world, warmcell):
     pool = world.pool("nftables", options="check_firewall = false;")

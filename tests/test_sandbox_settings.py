@@ -23,7 +23,6 @@ def small(serve, runtime, request):
 
 # With more memory, so that it meets the limit on processes first.
 @pytest.mark.parametrize("small", [SMALL.replace("128M", "1G")], indirect=True, ids=["roomy"])
-@pytest.mark.one_runtime_under_asan
 @pytest.mark.also_on("kata")
 def test_fork_bomb_ends_in_its_sandbox(small):
     count = (
@@ -47,7 +46,6 @@ def test_memory_hog_ends_in_its_sandbox(small):
         wait_for(lambda: not remains_of(small.id, small.warmcell.folder), "the sandbox to go")
 
 
-@pytest.mark.one_runtime_under_asan
 def test_disk_filler_gets_enospc_across_all_roots(small, tmp_path):
     small.sh("echo old >kept; head -c 20M /dev/zero >/tmp/a")
     for place in ("/workspace", "/var/tmp", "$HOME", "/dev/shm"):
