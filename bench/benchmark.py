@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from network_host import BUILD, enter_own_namespaces, other_host, run
@@ -31,10 +31,11 @@ EACH_ROUND: list[Row] = [
     load.churn,
     load.starts,
 ]
-ONCE: list[Row] = [files.more_files, load.idle, load.leases]
+ONCE: list[Row] = [files.more_files, load.idle, load.idle_leases, load.crowd, load.leases]
+GROUPS = {"latency": ["claims", "argv", "script"]}
 
 
-def measure(size: Size, platform: str, only: list[str] | None) -> Stage:
+def measure(size: Size, platform: str, only: list[str]) -> Stage:
     with ExitStack() as stack:
         stack.enter_context(other_host())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warmcell-bench-")))
@@ -80,7 +81,10 @@ def parse_arguments() -> argparse.Namespace:
     ):
         parser.add_argument(f"--{name}", dest="size", action="store_const", const=name, help=text)
     names = [row.__name__ for row in EACH_ROUND + ONCE]
-    parser.add_argument("--only", action="append", choices=names, metavar="ROW", help=f"of {', '.join(names)}")
+    groups = "".join(f"; {name} stands for {', '.join(rows)}" for name, rows in GROUPS.items())
+    rows = f"may be repeated; of {', '.join(names)}{groups}"
+    parser.add_argument("--only", action="append", default=[], choices=[*names, *GROUPS], metavar="ROW", help=rows)
+    parser.add_argument("--rounds", type=int, choices=range(1, 100), metavar="N", help="default: 5, or 1 with --quick")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--chart", type=Path, default=BUILD / "performance.svg", help="default: build/performance.svg")
     parser.add_argument("--platform", default="systrap", help="gVisor's platform, for warmcell and the peers alike")
@@ -90,7 +94,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     options = parse_arguments()
     enter_own_namespaces()
-    stage = measure(SIZES[options.size], options.platform, options.only)
+    size = SIZES[options.size]
+    only = [row for name in options.only for row in GROUPS.get(name, [name])]
+    stage = measure(replace(size, rounds=options.rounds or size.rounds), options.platform, only)
     figures = summarize(stage.samples, stage.size)
     verdicts = judge(figures)
     machine = describe_machine(options.platform)

@@ -18,6 +18,7 @@ static warmcell_sandbox *kept; /* the handle's */
 static uint64_t last_command;
 static warmcell_sandbox **held;
 static size_t held_count;
+static size_t visited; /* the index in `held` of the one that ran the last script */
 
 static void check(int code)
 {
@@ -118,6 +119,20 @@ static void drop(int64_t due)
     report(due);
 }
 
+static void revisit(int64_t due)
+{
+    check(visited >= held_count);
+    finish(start_echo(held[visited], true));
+    report(due);
+}
+
+/* Runs a script in the next held sandbox, in a circle. */
+static void visit(int64_t due)
+{
+    visited = visited + 1 < held_count ? visited + 1 : 0;
+    revisit(due);
+}
+
 static void run_argv(int64_t due)
 {
     finish(start_echo(kept, false));
@@ -147,6 +162,8 @@ static const struct {
     {"hold", hold},
     {"bare_hold", hold_without_rules},
     {"drop", drop},
+    {"visit", visit},
+    {"revisit", revisit},
     {"argv", run_argv},
     {"script", run_script},
     {"empty_call", call_emptily},

@@ -14,16 +14,19 @@ from support.harness import ROOT
 OPTIONAL_PEERS = {"ssh": "script_ssh", "sandbox-runtime": "sandbox_runtime"}
 
 
+def run_benchmark(folder, *options):
+    argv = [sys.executable, "-B", ROOT / "bench/benchmark.py", "--smoke", "--json", "--chart", folder / "chart.svg"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "sdk/python")}
+    return json.loads(subprocess.check_output([*argv, *options], env=environment, timeout=280))
+
+
 @pytest.mark.parametrize("allocator", ["gvisor"], indirect=True)
 def test_benchmark_gives_every_figure_and_judges_every_target(allocator, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "bench")
     from suite.figures import SECTIONS
     from suite.targets import TARGETS
 
-    argv = [sys.executable, "-B", ROOT / "bench/benchmark.py", "--smoke", "--json", "--chart", tmp_path / "chart.svg"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "sdk/python")}
-    results = json.loads(subprocess.check_output(argv, env=environment, timeout=300))
-
+    results = run_benchmark(tmp_path)
     absent = {OPTIONAL_PEERS[peer] for peer in results["not_measured"]}
     figures = results["figures"]
     assert set(figures) == {name for rows in SECTIONS.values() for name, _, _ in rows} - absent
@@ -37,6 +40,18 @@ def test_benchmark_gives_every_figure_and_judges_every_target(allocator, tmp_pat
     assert math.isclose(floor["value"], figures["argv"]["p50"] / figures["argv_floor"]["p50"])
     assert math.isclose(churn["value"], figures["argv_churn"]["p99"] / figures["argv_quiet"]["p99"])
     assert floor["met"] == (floor["value"] <= 1.3)
+    size = results["size"]
+    assert figures["script_every_lease"]["count"] == size["crowd"]
+    assert figures["script_waking"]["count"] == figures["leased_memory"]["count"] == size["idle"]
+    assert figures["leased_memory"]["p50"] > 0
 
     labels = [text.text for text in ElementTree.parse(tmp_path / "chart.svg").iterfind("{*}text")]
     assert labels.count("warmcell") == 3 and "runsc exec" in labels
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("allocator", ["gvisor"], indirect=True)
+def test_benchmark_runs_only_the_rows_and_rounds_that_are_asked_for(allocator, tmp_path):
+    figures = run_benchmark(tmp_path, "--only", "latency", "--rounds", "2")["figures"]
+    assert [figures[name]["count"] for name in ("first_output", "argv", "script")] == [2, 2, 2]
+    assert not {"claim_busy", "write", "starts", "leased_memory"} & set(figures)

@@ -65,6 +65,15 @@ SECTIONS = {
         ("claim_few_leases", "ms", "a `process` claim with 10 leases held"),
         ("claim_many_leases", "ms", "with {leases:,} held"),
     ],
+    "idle leases": [
+        ("leased_memory", "MB", "one of {idle}, with its shim: proportional memory"),
+        ("leased_cpu", "%", "its share of a core"),
+        ("script_waking", "ms", "the script `echo hi`, as the first call after {silent_seconds:g} s"),
+        ("script_awake", "ms", "the next ones in the same sandbox, every 50 ms"),
+        ("script_few_leases", "ms", "the script in each of 10 leases, after a rest"),
+        ("script_many_leases", "ms", "the same, with {crowd} held"),
+        ("script_every_lease", "ms", "in each of those in turn; all must answer"),
+    ],
 }
 
 

@@ -1,6 +1,7 @@
 """The rows with many sandboxes."""
 
 import os
+import re
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from .stage import Stage
 
 COMMAND_PERIOD = 0.05
 FEW_LEASES = 10
+REST_SECONDS = 1  # long enough for an idle sandbox to fall asleep
 
 
 def churn(stage: Stage) -> None:
@@ -54,19 +56,19 @@ def _field(path: Path, name: str) -> int:
     return next((int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(f"{name}:")), 0)
 
 
-def _processes_by_sandbox(pool: Pool) -> list[list[Path]]:
-    """All that are in its cgroup: runsc, its file server, gVisor's kernel and the guest's processes."""
-    ids = {folder.name for folder in (pool.folder / "state").rglob("*") if (folder / "cgroups").exists()}
+def _processes_by_sandbox(pool: Pool, count: int) -> list[list[Path]]:
+    """All that are in its cgroup: the shim, runsc, its file server, gVisor's kernel and the guest's processes."""
+    ids = {folder.name for folder in pool.folder.glob("state/run/*/*")}
     found = defaultdict(list)
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            name = (process / "cgroup").read_text().partition("/warmcell-")[2].partition("\n")[0]
+            names = re.findall("[0-9a-f]{16}", (process / "cgroup").read_text())
         except OSError:
             continue
-        if name in ids:
+        for name in ids.intersection(names):
             found[name].append(process)
-    if len(found) != pool.warm:
-        raise RuntimeError(f"found the processes of {len(found)} sandboxes, not of {pool.warm}")
+    if len(found) != count:
+        raise RuntimeError(f"found the processes of {len(found)} sandboxes, not of {count}")
     return list(found.values())
 
 
@@ -75,20 +77,69 @@ def _cpu_seconds(processes: list[Path]) -> float:
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
+def _watch(stage: Stage, groups: list[tuple[str, list[Path]]], seconds: float) -> None:
+    """Takes the CPU that each group of processes uses in that time, and its memory at the end."""
+    before = [_cpu_seconds(processes) for _, processes in groups]
+    time.sleep(seconds)
+    for (name, processes), used in zip(groups, before, strict=True):
+        stage.samples[f"{name}_cpu"].append((_cpu_seconds(processes) - used) / seconds * 100)
+    for name, processes in groups:
+        # gVisor's threads for one address space are processes of their own, and each reports all of it.
+        spaces = {(process / "maps").read_text(): process / "smaps_rollup" for process in processes}
+        kilobytes = sum(_field(space, "Rss" if name == "manager" else "Pss") for space in spaces.values())
+        stage.samples[f"{name}_memory"].append(kilobytes * 1024 / 1e6)
+
+
 def idle(stage: Stage) -> None:
     with served(stage.gvisor, stage.size.idle) as pool:
         time.sleep(min(1, stage.size.idle_seconds))
-        groups = [("idle", processes) for processes in _processes_by_sandbox(pool)]
-        groups.append(("manager", [Path(f"/proc/{pool.process.pid}")]))
-        before = [_cpu_seconds(processes) for _, processes in groups]
-        time.sleep(stage.size.idle_seconds)
-        for (name, processes), used in zip(groups, before, strict=True):
-            stage.samples[f"{name}_cpu"].append((_cpu_seconds(processes) - used) / stage.size.idle_seconds * 100)
-        for name, processes in groups:
-            # gVisor's threads for one address space are processes of their own, and each reports all of it.
-            spaces = {(process / "maps").read_text(): process / "smaps_rollup" for process in processes}
-            kilobytes = sum(_field(space, "Pss" if name == "idle" else "Rss") for space in spaces.values())
-            stage.samples[f"{name}_memory"].append(kilobytes * 1024 / 1e6)
+        groups = [("idle", processes) for processes in _processes_by_sandbox(pool, pool.warm)]
+        _watch(stage, [*groups, ("manager", [Path(f"/proc/{pool.process.pid}")])], stage.size.idle_seconds)
+
+
+def idle_leases(stage: Stage) -> None:
+    """Each has run a script, and its client stays connected. All are silent together, and then woken in turn."""
+    count = stage.size.idle
+    with served(stage.gvisor, 0) as pool, pool.sampler() as client:
+        client.ask("hold", count)
+        client.ask("visit", count, COMMAND_PERIOD)
+        time.sleep(REST_SECONDS)
+        groups = [("leased", processes) for processes in _processes_by_sandbox(pool, count)]
+        _watch(stage, groups, stage.size.silent_seconds)
+        for _ in range(count):
+            stage.samples["script_waking"] += client.ask("visit", 1, COMMAND_PERIOD)
+            stage.samples["script_awake"] += client.ask("revisit", 3, COMMAND_PERIOD)
+
+
+def crowd(stage: Stage) -> None:
+    """Few, many, then few again. The same sandboxes are timed throughout, and after the same rest."""
+    with served(stage.gvisor, 0) as pool, ExitStack() as stack:
+        client, *holders = (stack.enter_context(pool.sampler()) for _ in range(3))
+        shares = [(stage.size.crowd - FEW_LEASES + number) // 2 for number in range(2)]
+
+        def sample(name: str, passes: int) -> None:
+            pool.settle()
+            client.ask("visit", FEW_LEASES, COMMAND_PERIOD)  # so that the first pass follows no longer a rest
+            for _ in range(passes):
+                time.sleep(REST_SECONDS)
+                stage.samples[name] += client.ask("visit", FEW_LEASES, COMMAND_PERIOD)
+
+        def all_others(what: str) -> None:
+            for holder, share in zip(holders, shares, strict=True):
+                holder.begin(what, share)
+            for holder in holders:
+                holder.answer()
+
+        client.ask("hold", FEW_LEASES)
+        sample("script_few_leases", stage.size.rounds)
+        all_others("hold")
+        all_others("visit")
+        sample("script_many_leases", 2 * stage.size.rounds)
+        time.sleep(REST_SECONDS)
+        for holder, share in zip([client, *holders], [FEW_LEASES, *shares], strict=True):
+            stage.samples["script_every_lease"] += holder.ask("visit", share, COMMAND_PERIOD)
+        all_others("drop")
+        sample("script_few_leases", stage.size.rounds)
 
 
 def leases(stage: Stage) -> None:

@@ -93,7 +93,7 @@ def served_with(settings: str, warm: int) -> Iterator[Pool]:
         folder = Path(name)
         (folder / "conf").write_text(f"""
             manager = {{ listen = "unix:manager.sock"; state_dir = "state"; }};
-            pools = ( {{ name = "default"; min = {warm}; max = {warm}; {settings} }} );
+            pools = ( {{ name = "default"; min = {warm}; max = {warm}; lease = "1h"; {settings} }} );
         """)
         argv = [str(BUILD / "warmcell"), "serve", "--config", str(folder / "conf")]
         # In a group of its own, so that Ctrl-C does not stop it before its leases are released.

@@ -1,6 +1,6 @@
 """What the rows of one run share. Each thing is set up when a row first needs it, and lasts to the end.
 
-No running sandbox is among them: an idle one uses CPU, which would disturb the other rows."""
+No running container is among them: an idle one uses CPU, which would disturb the other rows."""
 
 from collections import defaultdict
 from contextlib import AbstractContextManager, ExitStack
@@ -30,13 +30,15 @@ class Size:
     idle: int
     idle_seconds: float
     leases: int
+    silent_seconds: float  # before the first call to each of `idle` leased sandboxes
+    crowd: int  # of idle leases under gVisor
     large_megabytes: int
 
 
 SIZES = {
-    "full": Size(5, 24, 20, 40, 3000, 20, 32, 50, 10, 1000, 500),
-    "quick": Size(1, 10, 5, 20, 3000, 20, 16, 20, 2, 100, 50),
-    "smoke": Size(1, 1, 1, 1, 20, 2, 2, 2, 0.2, 12, 1),
+    "full": Size(5, 24, 20, 40, 3000, 20, 32, 50, 10, 1000, 60, 400, 500),
+    "quick": Size(1, 10, 5, 20, 3000, 20, 16, 20, 2, 100, 5, 40, 50),
+    "smoke": Size(1, 1, 1, 1, 20, 2, 2, 2, 0.2, 12, 0.5, 12, 1),
 }
 
 
