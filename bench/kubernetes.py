@@ -109,7 +109,7 @@ def measure_commands(count: int, idle_seconds: int, samples: Samples, asked: Cou
                 samples["command"] += sampler.ask("argv")
                 time.sleep(PAUSE)
                 begun = time.monotonic()
-                run("kubectl", "exec", f"warmcell-{sandbox.id}", "--container=sandbox", "--", "/bin/echo", "hi")
+                run("kubectl", "exec", f"warmcell-{sandbox.id}-pod", "--container=sandbox", "--", "/bin/echo", "hi")
                 samples["kubectl_exec"].append((time.monotonic() - begun) * 1000)
 
 

@@ -142,6 +142,17 @@ def test_pool_is_shut_while_a_canary_connects_and_no_claim_gets_one(serve, pool,
     assert sorted(re.findall(r"detach (\w+)", trials)) == sorted(ids)
 
 
+def test_no_canary_tries_while_another_is_still_starting(warmcell, serve, pool, host):
+    listener = host.start(sys.executable, "-c", LISTENER, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    listener.stdout.readline()
+    mark = warmcell.folder / "mark"
+    one_is_slow = f"mkdir {mark} 2>/dev/null || {{ sleep 1; ss -Htln sport = :80 >>{mark}/listener; }}"
+    manager = serve(pool(one_is_slow) + canaries("127.0.0.2", "127.0.0.2"))
+    wait_for(lambda: manager.log.count("canary 0: connected") >= 2, "both to connect")
+    _, waiting_connections, *_ = (mark / "listener").read_text().split()
+    assert waiting_connections == "0"
+
+
 def test_canary_that_cannot_be_tried_is_an_error(serve, pool):
     manager = serve(pool("exit 1") + canaries("127.0.0.2", "a.test"))
     wait_for(lambda: "the pool is shut" in manager.log, "the verdict")

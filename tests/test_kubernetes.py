@@ -21,7 +21,7 @@ import test_isolation
 import test_lazy_commit
 import test_leases
 from conftest import BUILDS, own_folder
-from support.cluster import HOST_TOOLS, OWN_IMAGE, SANDBOX_IMAGE, UNCHECKED, Cluster, Pods, pool
+from support.cluster import HOST_TOOLS, OWN_IMAGE, SANDBOX_IMAGE, UNCHECKED, Cluster, Pods, pod_name, pool
 from support.harness import ROOT, Manager, Sandbox, wait_for
 from support.relay import relay_channels
 from support.world import allowing, reach
@@ -170,7 +170,8 @@ def is_full(manager):
 
 
 def sandbox_pods(cluster, *more):
-    return {pod["metadata"]["name"][-16:]: pod for pod in cluster.all("pods", "--selector=warmcell/sandbox", *more)}
+    found = cluster.all("pods", "--selector=warmcell/sandbox", *more)
+    return {pod["metadata"]["labels"]["warmcell/sandbox"]: pod for pod in found}
 
 
 def ready_pods(manager, cluster):
@@ -218,7 +219,7 @@ def test_rules_open_what_they_name_and_die_with_the_pod(manager, cluster):
     echo = cluster.running("echo", "tools")["status"]["podIP"]
     service = cluster.get("service", "echo", "--namespace=tools")["spec"]["clusterIP"]
     sandbox = manager.claim(*allowing(f"{SERVICE}:81", f"{echo}:8003"))
-    name = f"warmcell-{sandbox.id}"
+    name, its_pod = f"warmcell-{sandbox.id}", pod_name(sandbox.id)
     targets = [f"{service}:80", f"{service}:81", f"{echo}:8003", f"{echo}:8004", "10.96.0.1:443"]
 
     def expect(*opened):
@@ -227,8 +228,8 @@ def test_rules_open_what_they_name_and_die_with_the_pod(manager, cluster):
 
     expect(f"{service}:81", f"{echo}:8003")
     [owner] = cluster.get("networkpolicy", name)["metadata"]["ownerReferences"]
-    assert (owner["kind"], owner["uid"]) == ("Pod", cluster.get("pod", name)["metadata"]["uid"])
-    assert cluster.get("secret", name)["metadata"]["ownerReferences"] == [owner]
+    assert (owner["kind"], owner["uid"]) == ("Pod", cluster.get("pod", its_pod)["metadata"]["uid"])
+    assert cluster.get("secret", its_pod)["metadata"]["ownerReferences"] == [owner]
 
     manager.warmcell("allow", sandbox.id, SERVICE, "missing.tools.svc.cluster.local")
     expect(f"{service}:80")
@@ -242,8 +243,8 @@ def test_rules_open_what_they_name_and_die_with_the_pod(manager, cluster):
     manager.warmcell("allow", sandbox.id, "10.96.0.1:443", "10.200.0.1:6443")
     expect("10.96.0.1:443")
     sandbox.release()
-    assert cluster.get("pod", name) is None and cluster.get("networkpolicy", name) is None
-    wait_for(lambda: cluster.get("secret", name) is None, "the secret to go")
+    assert cluster.get("pod", its_pod) is None and cluster.get("networkpolicy", name) is None
+    wait_for(lambda: cluster.get("secret", its_pod) is None, "the secret to go")
 
 
 def test_bootstrap_port_is_closed_to_other_pods(manager, cluster):
@@ -266,7 +267,7 @@ def test_ready_pod_that_is_deleted_is_replaced_and_never_handed_out(manager, clu
     labels = {"warmcell/owner": "0123456789abcdef", "warmcell/sandbox": "0123456789abcdef"}
     foreign = pod("warmcell-0123456789abcdef", labels, image="absent", imagePullPolicy="Never")
     cluster.create(foreign)
-    cluster.kubectl("delete", "pod", "--wait=false", *(f"warmcell-{name}" for name in ready if name != spared))
+    cluster.kubectl("delete", "pod", "--wait=false", *(pod_name(name) for name in ready if name != spared))
     claimed = [manager.claim(), manager.claim(*PATIENTLY)]
     assert claimed[0].id == spared and claimed[1].id not in ready
     assert [sandbox.sh("echo alive") for sandbox in claimed] == ["alive\n"] * 2
@@ -394,7 +395,7 @@ def test_leases_and_their_rules_outlast_a_killed_manager_and_nothing_else_does(c
     kept, deleted = (manager.claim(*PATIENTLY, *allowing(f"{echo}:8001")) for _ in range(2))
     manager.kill()
     [orphan] = sandbox_pods(cluster).keys() - {kept.id, deleted.id}
-    cluster.kubectl("delete", "pod", "--wait=false", f"warmcell-{deleted.id}")
+    cluster.kubectl("delete", "pod", "--wait=false", pod_name(deleted.id))
     rules = cluster.get("networkpolicy", f"warmcell-{kept.id}")
     labels = rules["metadata"]["labels"] | {"warmcell/sandbox": "f" * 16}
     cluster.create(rules | {"metadata": {"name": f"warmcell-{'f' * 16}", "labels": labels}})
@@ -403,7 +404,8 @@ def test_leases_and_their_rules_outlast_a_killed_manager_and_nothing_else_does(c
     manager.start()
     manager.wait_until(leased=1, leased_outdated=0, destroying=0)
     left = ["pods,networkpolicies", "--selector=warmcell/sandbox"]
-    wait_for(lambda: [each["metadata"]["name"] for each in cluster.all(*left)] == [f"warmcell-{kept.id}"] * 2, orphan)
+    wanted = [pod_name(kept.id), f"warmcell-{kept.id}"]
+    wait_for(lambda: [each["metadata"]["name"] for each in cluster.all(*left)] == wanted, orphan)
     assert list(manager.leases()) == [kept.id] and cluster.get("networkpolicy", f"warmcell-{kept.id}") == rules
 
     def reaches_only(port):
@@ -413,6 +415,69 @@ def test_leases_and_their_rules_outlast_a_killed_manager_and_nothing_else_does(c
     reaches_only(8001)
     manager.warmcell("allow", kept.id, f"{echo}:8002")
     reaches_only(8002)
+
+
+@beside_the_others
+def test_rules_stay_with_their_sandbox_where_pods_are_grouped_by_name_and_need_an_owner(cluster, warmcell, serve):
+    cluster.kubectl("label", "namespace", cluster.namespace, "enforcer=aws")
+    echo = cluster.running("echo", "tools")["status"]["podIP"]
+    manager = serve(pool(2, policy="") + f'egress = {{ permit = [ "{echo}:1-9999" ]; }}; capacity = 2;')
+    wait_for(lambda: manager.pool()["ready"] == 2, "the pool to open", timeout=180)
+    targets = [f"{echo}:8001", f"{echo}:8002"]
+    sandboxes = [manager.claim(*allowing(target)) for target in targets]
+    for sandbox, own in zip(sandboxes, targets, strict=True):
+        wait_for(lambda: reach(sandbox, own) == {own: "open"}, own)  # noqa: B023
+    assert [list(reach(sandbox, *targets).values()) for sandbox in sandboxes] == [
+        ["open", "refused"],
+        ["refused", "open"],
+    ]
+
+
+@beside_the_others
+def test_canary_shuts_the_pool_while_one_pods_rules_open_for_its_neighbour(cluster, warmcell, serve):
+    cluster.kubectl("label", "namespace", cluster.namespace, "enforcer=leaky")
+    manager = serve(pool(policy=""))
+    first, second = wait_for(lambda: len(found := sandbox_pods(cluster)) == 2 and found.values(), "two canaries")
+    trial = {"warmcell/trial": first["metadata"]["labels"]["warmcell/trial"]}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": trial}}
+    for canary in first, second:
+        assert trial.items() <= canary["metadata"]["labels"].items()
+        assert canary["spec"]["affinity"]["podAffinity"] == {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    wait_for(lambda: "open for others on its node" in (manager.pool()["last_error"] or ""), "the verdict", timeout=180)
+    assert manager.pool()["created"] == 0
+
+    cluster.kubectl("label", "namespace", cluster.namespace, "enforcer-")
+    assert "affinity" not in cluster.get("pod", pod_name(manager.claim(*PATIENTLY).id))["spec"]
+
+
+@beside_the_others
+def test_lease_on_a_pod_of_the_first_release_is_adopted_changed_and_removed(cluster, warmcell, serve):
+    echo = cluster.running("echo", "tools")["status"]["podIP"]
+    manager = serve(pool() + f'egress = {{ permit = [ "{echo}:1-9999" ]; }}; capacity = 1;')
+    sandbox = manager.claim(*PATIENTLY, "--ttl", "1h")
+    manager.kill()
+    # That release gave a pod no owner, and no suffix to its name.
+    name, labels = f"warmcell-{sandbox.id}", sandbox_pods(cluster)[sandbox.id]["metadata"]["labels"]
+    cluster.kubectl("delete", "pod", pod_name(sandbox.id))
+    old = pod("sandbox", labels, command=["python3", "-c", ECHO])
+    old["metadata"]["name"], old["spec"]["terminationGracePeriodSeconds"] = name, 1
+    cluster.create(old)
+    uid = cluster.running(name, cluster.namespace)["metadata"]["uid"]
+
+    def connects():
+        program = f"import socket; print(socket.socket().connect_ex(('{echo}', 8001)))"
+        return cluster.kubectl("exec", name, "--", "python3", "-c", program) == "0\n"
+
+    manager.start()
+    manager.wait_until(leased=1)
+    wait_for(lambda: "karpenter.sh/do-not-disrupt" in json.dumps(cluster.get("pod", name)), "the leased pod's mark")
+    assert not connects()
+    manager.warmcell("allow", sandbox.id, f"{echo}:8001")
+    wait_for(connects, "the rule to open")
+    [owner] = cluster.get("networkpolicy", name)["metadata"]["ownerReferences"]
+    assert (owner["name"], owner["uid"]) == (name, uid)
+    sandbox.release()
+    assert cluster.get("pod", name) is None and cluster.get("networkpolicy", name) is None
 
 
 def ports(*ranges):
@@ -436,7 +501,7 @@ def test_cilium_objects_pass_its_crd_and_say_what_the_rules_say(cluster, warmcel
     rules = ["a.test", "*.b.test:8000-8099", "m.test:443", SERVICE, "198.51.100.7:53/udp", "[2001:db8::/48]:443", *many]
     sandbox = manager.claim(*PATIENTLY, *allowing(*rules))
     own = cluster.get("ciliumnetworkpolicy", f"warmcell-{sandbox.id}")
-    claimed = cluster.get("pod", f"warmcell-{sandbox.id}")["metadata"]
+    claimed = cluster.get("pod", pod_name(sandbox.id))["metadata"]
     owner = {"warmcell/owner": claimed["labels"]["warmcell/owner"]}
 
     def lookups(*names):
@@ -489,7 +554,7 @@ def test_pod_dies_with_a_private_manager(cluster, warmcell, serve):
     config = warmcell.write_config(pool(None))
     with warmcell.start("run", "--config", config, "-c", "hostname; sleep 300") as private:
         try:
-            name = private.stdout.readline().decode().strip()
+            name = pod_name(private.stdout.readline().decode().strip().removeprefix("warmcell-"))
             [its_manager] = Path(f"/proc/{private.pid}/task/{private.pid}/children").read_text().split()
             os.kill(int(its_manager), signal.SIGKILL)
             wait_for(lambda: cluster.get("pod", name)["status"]["phase"] == "Succeeded", "the pod to end by itself")

@@ -7,7 +7,7 @@ import ssl
 import pytest
 
 from support.api_server import ApiServer
-from support.cluster import UNCHECKED, pool
+from support.cluster import UNCHECKED, pod_name, pool
 from support.harness import Manager, wait_for
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -50,7 +50,7 @@ def listing(version, *items, **more):
 
 def pod(sandbox_id, version="1", **status):
     labels = {"warmcell/sandbox": sandbox_id}
-    metadata = {"name": f"warmcell-{sandbox_id}", "uid": f"uid-{sandbox_id}", "resourceVersion": version}
+    metadata = {"name": pod_name(sandbox_id), "uid": f"uid-{sandbox_id}", "resourceVersion": version}
     return {"metadata": metadata | {"labels": labels}, "status": status}
 
 
@@ -113,13 +113,24 @@ def test_pod_that_vanishes_between_watches_is_noticed_and_strays_are_deleted(con
 
     imitation = pod(OTHER_ID) | {"metadata": pod(OTHER_ID)["metadata"] | {"name": "somebody-elses"}}
     requests["GET"].stream({"type": "ADDED", "object": imitation}, {"type": "ADDED", "object": pod(ID)})
-    stray = server.next("DELETE", f"{PODS}/warmcell-{ID}")
+    stray = server.next("DELETE", f"{PODS}/{pod_name(ID)}")
     assert stray.body == {"preconditions": {"uid": f"uid-{ID}"}}
     stray.reply(200, {})
 
     requests["GET"].stream("not JSON\n")
     server.next().reply(200, listing("7"))
-    error_of(manager, f"warmcell-{own} was deleted")
+    error_of(manager, f"{pod_name(own)} was deleted")
+
+
+def test_no_pod_is_made_without_an_owner(connect):
+    server, manager = connect(size=1)
+    readable, server.namespace = server.namespace, (403, {"message": "forbidden"})
+    server.next().reply(200, listing("1"))
+    error_of(manager, "its namespace cannot be read")
+    assert "watch" in server.next().query and server.requests.empty()
+    server.namespace = readable
+    [owner] = server.next("POST").body["metadata"]["ownerReferences"]
+    assert owner == {"apiVersion": "v1", "kind": "Namespace", "name": "default", "uid": "uid-default"}
 
 
 def test_token_file_is_read_again_when_it_is_rotated(connect, warmcell):

@@ -113,7 +113,10 @@ struct warmcell_host {
     /* [loop thread] For a policy, during reconcile(). The core provisions a sandbox like any other, has its
      * guest try a TCP connection to the numeric `address`, destroys it, and calls back with 0 when it
      * connected, 1 when it did not, or a negative errno when the trial could not be made. A core that cannot
-     * make such trials leaves this NULL; a policy that relies on one must then fail. */
+     * make such trials leaves this NULL; a policy that relies on one must then fail.
+     *
+     * Since ABI 1.1, canaries that are out at the same time try in the order of these calls, once all are
+     * running, and none is destroyed until the last has tried. */
     void (*canary)(const struct warmcell_host *host, const char *address, uint32_t port,
                    void (*callback)(void *argument, int32_t outcome, const char *message), void *argument);
     /* [loop thread] For a policy: it has refused this many more look-ups or packets. For the metrics. */

@@ -38,9 +38,10 @@ bool is_dns_label(const char *text)
     return length && length <= 63 && !text[length] && text[0] != '-' && text[length - 1] != '-';
 }
 
-json_t *owned_by_pod(const char *name, const char *uid)
+json_t *owned_by(const char *kind, const json_t *owner)
 {
-    return json_pack("[{ss ss ss ss}]", "apiVersion", "v1", "kind", "Pod", "name", name, "uid", uid);
+    return json_pack("[{ss ss ss ss}]", "apiVersion", "v1", "kind", kind, "name",
+                     DIG_TEXT(owner, "metadata", "name"), "uid", DIG_TEXT(owner, "metadata", "uid"));
 }
 
 static json_t *convert_scalar(const yaml_node_t *node)

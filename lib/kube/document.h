@@ -23,5 +23,5 @@ int json_set_pair(json_t *object, const char *pair, struct error *err);
 /* Whether a namespace or a service can have this name. */
 bool is_dns_label(const char *text);
 
-/* The ownerReferences of an object that the cluster deletes with this pod. */
-json_t *owned_by_pod(const char *name, const char *uid);
+/* The ownerReferences of an object that the cluster deletes with `owner`, which is of the core API. */
+json_t *owned_by(const char *kind, const json_t *owner);

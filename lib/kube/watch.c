@@ -32,10 +32,10 @@ char *owned_in(const char *collection, const struct warmcell_host *host)
 
 const char *sandbox_of(const json_t *object)
 {
-    const char *id = text_after(DIG_TEXT(object, "metadata", "name"), NAME_PREFIX);
-    return id && is_sandbox_id(id) && strcmp(id, DIG_TEXT(object, "metadata", "labels", LABEL_SANDBOX)) == 0
-               ? id
-               : NULL;
+    const char *id = DIG_TEXT(object, "metadata", "labels", LABEL_SANDBOX);
+    const char *name = text_after(DIG_TEXT(object, "metadata", "name"), NAME_PREFIX);
+    const char *suffix = name && is_sandbox_id(id) ? text_after(name, id) : NULL;
+    return suffix && (!suffix[0] || strcmp(suffix, POD_SUFFIX) == 0) ? id : NULL;
 }
 
 static char *escape(const char *text)

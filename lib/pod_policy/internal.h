@@ -46,7 +46,7 @@ struct pod_policy {
 struct member {
     struct pod_policy *policy;
     char id[SANDBOX_ID_LENGTH + 1];
-    char *uid; /* of its pod, once it has been asked for */
+    json_t *owners; /* the reference to its pod, once that has been asked for */
     bool may_have_object;
     warmcell_op op;
     bool is_attaching, is_detaching;
@@ -91,4 +91,6 @@ void trial_start(struct pod_policy *policy,
                  void (*done)(struct pod_policy *policy, const struct error *failure));
 /* The egress for a sandbox that is being attached, if it is the one that should get through; else NULL. */
 json_t *trial_take_pass(struct pod_policy *policy);
+/* KEY=VALUE for a sandbox that is being attached, if it is a canary; else NULL. */
+char *trial_label(const struct pod_policy *policy);
 void trial_free(struct trial *trial);

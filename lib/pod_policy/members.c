@@ -33,7 +33,7 @@ void member_free(struct member *self)
 {
     stop_work(self);
     tree_remove(&self->policy->members, self->id, by_text);
-    free(self->uid);
+    json_decref(self->owners);
     free(self);
 }
 
@@ -42,9 +42,10 @@ static void finish(struct member *self, const struct error *failure)
     const struct pod_policy *policy = self->policy;
     autofree char *owner = xformat(LABEL_OWNER "=%s", policy->host->owner);
     autofree char *place = xformat(LABEL_GUARDED_IN "=%s", policy->namespace);
+    autofree char *trial = trial_label(policy);
     const struct warmcell_network network = {.size = sizeof network,
                                              .attachment = WARMCELL_ATTACHMENT_POD,
-                                             .labels = (const char *const[]){owner, place, NULL}};
+                                             .labels = (const char *const[]){owner, place, trial, NULL}};
     policy->host->finished(policy->host, self->op, failure ? error_result(failure) : 0,
                            failure ? failure->text : NULL, self->is_attaching && !failure ? &network : NULL);
     self->op = 0;
@@ -62,9 +63,8 @@ static void written(void *context, const struct kube_reply *reply)
 static void write_rules(struct member *self)
 {
     json_auto_t *object = object_new(self->policy, self->id, (struct permission){.egress = self->egress});
-    if (self->uid)
-        json_object_set_new(DIG(object, "metadata"), "ownerReferences",
-                            owned_by_pod(DIG_TEXT(object, "metadata", "name"), self->uid));
+    if (self->owners)
+        json_object_set(DIG(object, "metadata"), "ownerReferences", self->owners);
     self->may_have_object = true;
     object_write(self->policy, &self->call, object, written, self);
 }
@@ -91,8 +91,27 @@ static void pod_came(void *context, const struct kube_reply *reply)
         finish(self, &reply->error);
         return;
     }
-    self->uid = xstrdup(DIG_TEXT(reply->body, "metadata", "uid"));
+    self->owners = owned_by("Pod", reply->body);
     write_rules(self);
+}
+
+static void ask_for_pod(struct member *self, const char *suffix,
+                        void (*done)(void *context, const struct kube_reply *reply))
+{
+    const struct pod_policy *policy = self->policy;
+    autofree char *path =
+        xformat("/api/v1/namespaces/%s/pods/" NAME_PREFIX "%s%s", policy->namespace, self->id, suffix);
+    kube_send(policy->kube, &self->call,
+              &(struct kube_request){.path = path, .timeout = TIMEOUT, .done = done, .context = self});
+}
+
+/* A pod that 0.1.0 made has no suffix. */
+static void suffixed_pod_came(void *context, const struct kube_reply *reply)
+{
+    if (reply->status == HTTP_NOT_FOUND)
+        ask_for_pod(context, "", pod_came);
+    else
+        pod_came(context, reply);
 }
 
 static void rules_resolved(void *context, struct resolved result)
@@ -110,14 +129,10 @@ static void rules_resolved(void *context, struct resolved result)
     self->egress = json_incref(result.passages);
     if (!json_array_size(self->egress)) {
         remove_rules(self);
-    } else if (self->uid) {
+    } else if (self->owners) {
         write_rules(self);
     } else {
-        autofree char *path =
-            xformat("/api/v1/namespaces/%s/pods/" NAME_PREFIX "%s", policy->namespace, self->id);
-        kube_send(
-            policy->kube, &self->call,
-            &(struct kube_request){.path = path, .timeout = TIMEOUT, .done = pod_came, .context = self});
+        ask_for_pod(self, POD_SUFFIX, suffixed_pod_came);
     }
 }
 

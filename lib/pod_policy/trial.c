@@ -1,6 +1,7 @@
-/* Two canaries try the same listener of ours. One has a rule for it, and must arrive. That shows that the
- * listener, its address and the route are good, and that rules open what they name. So if the other fails to,
- * nothing but the lack of a rule has stopped it. */
+/* Two canaries on one node try the same listener of ours. The first has a rule for it, and must arrive. That
+ * shows that the listener, its address and the route are good, and that the rule is in force. The second
+ * tries while the first still runs. If it fails to arrive, nothing but the lack of a rule has stopped it, and
+ * its neighbour's rule has not opened the way. */
 #include <netinet/in.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ struct canary {
 struct trial {
     struct pod_policy *policy;
     void (*done)(struct pod_policy *policy, const struct error *failure);
+    char id[SANDBOX_ID_LENGTH + 1];
     int listener;
     uint16_t port;
     warmcell_handle watch;
@@ -51,11 +53,11 @@ static int judge(const struct trial *self, struct error *err)
     if (self->denied.outcome == 0)
         return error_set(
             err, EPERM,
-            "this cluster does not enforce %s objects: a canary sandbox reached the manager at %s with "
-            "no rule for it. Use a network plugin that does, and let no other policy select the pool's "
-            "pods; " HOW_TO_SKIP,
+            "this cluster does not enforce %s objects, or lets one pod's rules open for others on its node: "
+            "a canary sandbox reached the manager at %s with no rule for it. Use a network plugin that "
+            "enforces them for each pod, and let no other policy select the pool's pods; " HOW_TO_SKIP,
             policy->dialect->kind, target);
-    const struct canary *failed = self->denied.outcome < 0 ? &self->denied : &self->allowed;
+    const struct canary *failed = self->allowed.outcome < 0 ? &self->allowed : &self->denied;
     if (failed->outcome < 0)
         return error_set(err, -failed->outcome, "%s", failed->detail);
     if (self->allowed.outcome != 0 || !self->arrivals)
@@ -119,13 +121,14 @@ void trial_start(struct pod_policy *policy,
     struct error err;
     struct trial *self = policy->trial = xmalloc(sizeof *self);
     *self = (struct trial){policy, done, .listener = -1, .allowed = {self}, .denied = {self}};
+    random_hex(self->id, SANDBOX_ID_LENGTH);
     if (!host->canary)
         error_fill(&err, ENOTSUP, "this warmcell cannot send a canary; " HOW_TO_SKIP);
     if (!host->canary || listen_for_canaries(self, &err) < 0) {
         finish(self, &err);
         return;
     }
-    /* They are attached in this order. If ever they were not, the pool would only stay shut. */
+    /* They are attached in this order, and try in it. */
     struct address_text address = address_format(&policy->address);
     host->canary(host, address.text, self->port, returned, &self->allowed);
     host->canary(host, address.text, self->port, returned, &self->denied);
@@ -138,4 +141,9 @@ json_t *trial_take_pass(struct pod_policy *policy)
         return NULL;
     self->pass_is_taken = true;
     return json_pack("[o]", passage_new(policy->manager, json_pack("[o]", TCP_PORT(self->port))));
+}
+
+char *trial_label(const struct pod_policy *policy)
+{
+    return policy->trial ? xformat(LABEL_TRIAL "=%s", policy->trial->id) : NULL;
 }

@@ -40,6 +40,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         self.is_streaming, self.finished = False, threading.Event()
         query = dict(parse_qsl(url.query))
+        if url.path == "/api/v1/namespaces/default":
+            return self.answer(*self.server.namespace)
         if "/networkpolicies" not in url.path:
 
             def reply(*args, **headers):
@@ -63,11 +65,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class ApiServer(http.server.ThreadingHTTPServer):
-    """It takes policies by itself. The test answers all other requests, which next() gives in their order."""
+    """It serves policies and the namespace. The test answers all other requests, which next() gives in order."""
 
     def __init__(self, folder, name="IP:127.0.0.1"):
         super().__init__(("127.0.0.1", 0), Handler)
         self.requests, self.policies = queue.Queue(), []
+        self.namespace = 200, {"metadata": {"name": "default", "uid": "uid-default"}}
         self.certificate, self.key = folder / "api.crt", folder / "api.key"
         make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=api"
         argv = [*make.split(), "-out", self.certificate, "-keyout", self.key, "-addext", f"subjectAltName={name}"]

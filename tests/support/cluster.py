@@ -32,6 +32,10 @@ def pool(
     """
 
 
+def pod_name(sandbox_id: str) -> str:
+    return f"warmcell-{sandbox_id}-pod"
+
+
 class Cluster:
     def __init__(self, folder, namespace="default"):
         self.folder = Path(folder)
@@ -123,7 +127,7 @@ class Pods(Runtime):
         warmcell.write_config = lambda *pools, **options: write(*map(with_one_sandbox_group, pools), **options)
 
     def kill(self, manager, sandbox_id):
-        self.cluster.kubectl("delete", "pod", f"warmcell-{sandbox_id}", "--wait=false")
+        self.cluster.kubectl("delete", "pod", pod_name(sandbox_id), "--wait=false")
 
 
 # Pods join in only under `tools/cluster exec`, or each worker would start a cluster. test_kubernetes.py has a few.

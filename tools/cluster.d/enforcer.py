@@ -2,6 +2,12 @@
 
 It stands in for a network plugin, and knows what warmcell writes: matchLabels, IPv4 blocks, and ports by number,
 range or name. As Kubernetes specifies, the node itself reaches every pod. It runs in the cluster's folder.
+
+A namespace's label `enforcer` gives it the faults of another plugin:
+
+    aws     as AWS's agent, the pods whose names are the same but for the last "-part" get the sum of their policies;
+            and as EKS's manual warns, a pod with no owner gets none
+    leaky   all its pods get the sum of their policies
 """
 
 import json
@@ -14,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 Object = dict[str, Any]
+Faults = dict[str, str | None]  # by namespace
 SERVER = "https://10.200.0.1:6443"
 POD_RANGE = "10.244.0.0/16"
 TOKEN = Path("pki/tokens.csv").read_text().splitlines()[-1].split(",")[0]
@@ -56,6 +63,19 @@ def matching(pods: list[Object], namespace: str, selector: Object) -> list[Objec
     return [pod for pod in inside if selects(selector, pod["metadata"].get("labels", {}))]
 
 
+def group_of(pod: Object, fault: str | None) -> str:
+    name: str = pod["metadata"]["name"]
+    return "" if fault == "leaky" else name.rsplit("-", 1)[0] if fault == "aws" else name
+
+
+def governed_by(policy: Object, pods: list[Object], faults: Faults) -> list[Object]:
+    namespace = policy["metadata"]["namespace"]
+    fault = faults.get(namespace)
+    seen = [pod for pod in pods if fault != "aws" or pod["metadata"].get("ownerReferences")]
+    groups = {group_of(pod, fault) for pod in matching(seen, namespace, policy["spec"]["podSelector"])}
+    return [pod for pod in matching(seen, namespace, {}) if group_of(pod, fault) in groups]
+
+
 def ends_of(peers: list[Object], pods: list[Object]) -> list[tuple[str, Object]]:
     """Each address or range, with the pod that has it, if one does."""
     ends: list[tuple[str, Object]] = [] if peers else [("0.0.0.0/0", {})]
@@ -76,11 +96,11 @@ def port_tests(ports: list[Object], target: Object) -> list[str]:
     return tests if ports else [""]
 
 
-def chain(direction: str, pods: list[Object], policies: list[Object]) -> str:
+def chain(direction: str, pods: list[Object], policies: list[Object], faults: Faults) -> str:
     own, other, key = ("saddr", "daddr", "to") if direction == "egress" else ("daddr", "saddr", "from")
     lines, closed = [], set()
     for policy in (policy for policy in policies if direction.title() in policy["spec"]["policyTypes"]):
-        for pod in matching(pods, policy["metadata"]["namespace"], policy["spec"]["podSelector"]):
+        for pod in governed_by(policy, pods, faults):
             closed.add(address := pod["status"]["podIP"])
             for rule in policy["spec"].get(direction, []):
                 for end, peer in ends_of(rule.get(key, []), pods):
@@ -97,22 +117,24 @@ def load(table: str) -> None:
     subprocess.run(["nft", "-f", "-"], input=script, text=True, check=True)
 
 
-def table_for(pods: list[Object], policies: list[Object]) -> str:
+def table_for(pods: list[Object], policies: list[Object], namespaces: list[Object]) -> str:
+    faults = {each["metadata"]["name"]: each["metadata"].get("labels", {}).get("enforcer") for each in namespaces}
     running = [pod for pod in pods if "podIP" in pod["status"] and pod["status"]["phase"] in ("Pending", "Running")]
     jumps = "ct state established,related accept; jump egress_rules; jump ingress_rules"
     hooks = (f"chain {h} {{ type filter hook {h} priority 10; {jumps}; }}\n" for h in ("input", "forward"))
     refuse = "chain refuse { meta l4proto tcp reject with tcp reset; reject; }\n"
-    rules = chain("egress", running, policies) + chain("ingress", running, policies)
+    rules = chain("egress", running, policies, faults) + chain("ingress", running, policies, faults)
     return f"table ip policies {{\n{refuse}{rules}{''.join(hooks)}}}\n"
 
 
 def main() -> None:
-    pods, policies = Mirror("/api/v1/pods"), Mirror("/apis/networking.k8s.io/v1/networkpolicies")
+    paths = "/api/v1/pods", "/apis/networking.k8s.io/v1/networkpolicies", "/api/v1/namespaces"
+    mirrors = [Mirror(path) for path in paths]
     loaded = ""
     while Path("enforce").exists():
-        if changed.wait(0.1) and pods.objects is not None and policies.objects is not None:
+        if changed.wait(0.1) and all(mirror.objects is not None for mirror in mirrors):
             changed.clear()
-            table = table_for(list(pods.objects.values()), list(policies.objects.values()))
+            table = table_for(*(list((mirror.objects or {}).values()) for mirror in mirrors))
             if table != loaded:
                 load(loaded := table)
                 Path("enforcing").touch()

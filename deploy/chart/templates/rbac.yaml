@@ -23,6 +23,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, get, list, patch, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ quote $namespace }}], verbs: [get]}
   {{- if has "networkpolicy" $plugins }}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, delete, list, patch, watch]}
   {{- end }}

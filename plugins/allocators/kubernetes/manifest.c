@@ -218,13 +218,16 @@ json_t *manifest_template(const struct warmcell_host *host, const struct warmcel
 json_t *manifest_pod(const json_t *template, const struct warmcell_sandbox_spec *spec, struct error *err)
 {
     json_auto_t *pod = json_deep_copy(template);
-    json_auto_t *name = json_sprintf(NAME_PREFIX "%s", spec->id);
+    json_auto_t *name = json_sprintf(NAME_PREFIX "%s" POD_SUFFIX, spec->id);
     json_t *labels = DIG(pod, "metadata", "labels");
     for (const char *const *pair = spec->network->labels; pair && *pair; pair++)
         if (json_set_pair(labels, *pair, err) < 0)
             return NULL;
     json_object_set_new(labels, LABEL_SANDBOX, json_string(spec->id));
     json_object_set(DIG(pod, "metadata"), "name", name);
+    json_object_set_new(DIG(pod, "spec"), "hostname", json_sprintf(NAME_PREFIX "%s", spec->id));
+    if (DIG(labels, LABEL_TRIAL))
+        manifest_place_canary(pod);
     json_object_set(DIG(json_array_get(DIG(pod, "spec", "volumes"), 0), "secret"), "secretName", name);
 
     json_t *command = DIG(json_array_get(DIG(pod, "spec", "containers"), 0), "command");
@@ -239,8 +242,7 @@ json_t *manifest_pod(const json_t *template, const struct warmcell_sandbox_spec 
 
 json_t *manifest_secret(const json_t *pod, const char *secret)
 {
-    const char *name = DIG_TEXT(pod, "metadata", "name");
     return json_pack("{ss ss s{ss so} sb s{ss}}", "apiVersion", "v1", "kind", "Secret", "metadata", "name",
-                     name, "ownerReferences", owned_by_pod(name, DIG_TEXT(pod, "metadata", "uid")),
-                     "immutable", true, "stringData", "bootstrap", secret);
+                     DIG_TEXT(pod, "metadata", "name"), "ownerReferences", owned_by("Pod", pod), "immutable",
+                     true, "stringData", "bootstrap", secret);
 }

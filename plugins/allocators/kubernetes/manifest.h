@@ -20,3 +20,5 @@ NEVER_NULL json_t *manifest_eviction(bool allowed);
 
 /* placement.c: adds what the options say about where the pod runs, and with what labels. */
 int manifest_place(json_t *pod, const struct warmcell_host *host, struct error *err);
+/* Binds a pod with LABEL_TRIAL to the node of the others of its trial. */
+void manifest_place_canary(json_t *pod);

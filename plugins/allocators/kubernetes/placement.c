@@ -64,3 +64,13 @@ int manifest_place(json_t *pod, const struct warmcell_host *host, struct error *
     json_object_set_new(DIG(pod, "metadata", "labels"), LABEL_OWNER, json_string(host->owner));
     return 0;
 }
+
+/* The scheduler puts the first of a trial anywhere, since its term selects itself. */
+void manifest_place_canary(json_t *pod)
+{
+    json_object_set_new(DIG(pod, "spec"), "affinity",
+                        json_pack("{s{s[{ss s{s{sO}}}]}}", "podAffinity",
+                                  "requiredDuringSchedulingIgnoredDuringExecution", "topologyKey",
+                                  "kubernetes.io/hostname", "labelSelector", "matchLabels", LABEL_TRIAL,
+                                  DIG(pod, "metadata", "labels", LABEL_TRIAL)));
+}

@@ -46,9 +46,9 @@ static void changed(void *context, const json_t *object)
     if (pod)
         pod_changed(pod, object);
     else if (id && !fleet->is_listed)
-        pod_changed(pod_new(fleet, id), object);
+        pod_changed(pod_new(fleet, id, object), object);
     else if (id && !DIG(object, "metadata", "deletionTimestamp")) /* from a POST whose answer was lost */
-        fleet_delete(fleet, id, DIG_TEXT(object, "metadata", "uid"), NULL);
+        fleet_delete(fleet, DIG_TEXT(object, "metadata", "name"), DIG_TEXT(object, "metadata", "uid"), NULL);
 }
 
 static void removed(void *context, const json_t *object)

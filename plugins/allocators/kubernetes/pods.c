@@ -21,11 +21,12 @@ struct pod *pod_find(const struct fleet *fleet, const char *id)
     return found ? CONTAINER_OF(found, struct pod, id) : NULL;
 }
 
-struct pod *pod_new(struct fleet *fleet, const char *id)
+struct pod *pod_new(struct fleet *fleet, const char *id, const json_t *object)
 {
     struct pod *pod = xcalloc(1, sizeof *pod);
     pod->fleet = fleet;
     snprintf(pod->id, sizeof pod->id, "%s", id);
+    pod->name = xstrdup(DIG_TEXT(object, "metadata", "name"));
     tree_add(&fleet->by_id, pod->id, by_text);
     LIST_INSERT_HEAD(&fleet->pods, pod, link);
     return pod;
@@ -46,13 +47,15 @@ void pod_free(struct pod *pod)
     tree_remove(&pod->fleet->by_id, pod->id, by_text);
     LIST_REMOVE(pod, link);
     free_secret(pod->secret);
+    json_decref(pod->manifest);
+    free(pod->name);
     free(pod->uid);
     free(pod);
 }
 
 static char *about(const struct pod *pod, const char *words)
 {
-    return xformat("pod %s/" NAME_PREFIX "%s %s", pod->fleet->namespace, pod->id, words);
+    return xformat("pod %s/%s %s", pod->fleet->namespace, pod->name, words);
 }
 
 static void complain(const struct pod *pod, const char *words)
@@ -87,14 +90,25 @@ static void hand_over(struct pod *pod, warmcell_op op, bool with_bootstrap)
     pod->fleet->host->finished(pod->fleet->host, op, 0, NULL, &result);
 }
 
+static const struct pod *starting_canary(const struct fleet *fleet)
+{
+    const struct pod *pod = LIST_FIRST(&fleet->pods);
+    while (pod && !(pod->is_canary && pod->creating))
+        pod = LIST_NEXT(pod, link);
+    return pod;
+}
+
 /* The core would try until start_timeout, which is long enough to wait for a node. */
 static void is_silent(void *context)
 {
     const struct pod *pod = context;
+    const struct pod *other = pod->is_canary ? starting_canary(pod->fleet) : NULL;
     autofree char *words =
-        xformat("runs, but the manager has not reached it at %s:%d; it needs a route to the "
-                "pods, and the policy's option `manager` must name it",
-                address_format_host(&pod->condition.address).text, POD_BOOTSTRAP_PORT);
+        other ? xformat("runs, but the other canary, which needs room on the same node, %s",
+                        other->condition.state == POD_STUCK ? other->condition.reason : "has not started")
+              : xformat("runs, but the manager has not reached it at %s:%d; it needs a route to the "
+                        "pods, and the policy's option `manager` must name it",
+                        address_format_host(&pod->condition.address).text, POD_BOOTSTRAP_PORT);
     autofree char *message = about(pod, words);
     pod->fleet->host->lost(pod->fleet->host, pod->id, WARMCELL_LOST_DIED, message);
 }
@@ -166,9 +180,9 @@ static void deleted(void *context, const struct kube_reply *reply)
     settle(pod);
 }
 
-void fleet_delete(struct fleet *fleet, const char *id, const char *uid, struct pod *waiting)
+void fleet_delete(struct fleet *fleet, const char *name, const char *uid, struct pod *waiting)
 {
-    autofree char *path = xformat("%s/" NAME_PREFIX "%s", fleet->collection, id);
+    autofree char *path = xformat("%s/%s", fleet->collection, name);
     json_auto_t *options = json_pack("{s{ss}}", "preconditions", "uid", uid);
     kube_send(fleet->kube, waiting ? &waiting->call : NULL,
               &(struct kube_request){.method = "DELETE",
@@ -186,7 +200,7 @@ static void withdraw(struct pod *pod)
     pod->is_deleted = !pod->uid;
     pod->is_gone = pod->is_gone || !pod->uid;
     if (pod->uid)
-        fleet_delete(pod->fleet, pod->id, pod->uid, pod);
+        fleet_delete(pod->fleet, pod->name, pod->uid, pod);
     else
         settle(pod);
 }
@@ -218,6 +232,27 @@ static void pod_posted(void *context, const struct kube_reply *reply)
     }
 }
 
+/* EKS promises policies only to pods that have an owner. The namespace is one whose deletion would end the
+ * pod in any case. It is read for each pod, since the cluster deletes one that names an outdated uid. */
+static void namespace_came(void *context, const struct kube_reply *reply)
+{
+    struct pod *pod = context;
+    json_auto_t *manifest = TAKE(pod->manifest);
+    if (reply->ok && pod->creating) {
+        autofree char *path = xformat("%s" STRICTLY, pod->fleet->collection);
+        json_object_set_new(DIG(manifest, "metadata"), "ownerReferences", owned_by("Namespace", reply->body));
+        kube_send(pod->fleet->kube, &pod->call,
+                  &(struct kube_request){"POST", path, manifest, .timeout = TIMEOUT, .done = pod_posted,
+                                         .context = pod});
+        return;
+    }
+    free_secret(TAKE(pod->secret));
+    if (pod->destroying)
+        withdraw(pod);
+    else if (pod->creating)
+        fail_request(pod, &pod->creating, "could not be created, since its namespace cannot be read", reply);
+}
+
 /* Why a node cannot start a pod is often only in its events. */
 static void is_slow(void *context)
 {
@@ -244,15 +279,17 @@ int32_t pods_create(void *self, warmcell_op op, const struct warmcell_sandbox_sp
         return 0;
     }
 
-    struct pod *pod = pod_new(fleet, spec->id);
+    struct pod *pod = pod_new(fleet, spec->id, manifest);
+    pod->manifest = json_incref(manifest);
+    pod->is_canary = DIG(manifest, "metadata", "labels", LABEL_TRIAL);
     pod->creating = op;
     pod->secret = xstrdup(spec->bootstrap_secret);
     pod->needs_lifeline = spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER;
     set_timer(pod, SLOW_START, is_slow);
-    autofree char *path = xformat("%s" STRICTLY, fleet->collection);
-    kube_send(fleet->kube, &pod->call,
-              &(struct kube_request){"POST", path, manifest, .timeout = TIMEOUT, .done = pod_posted,
-                                     .context = pod});
+    autofree char *path = xformat("/api/v1/namespaces/%s", fleet->namespace);
+    kube_send(
+        fleet->kube, &pod->call,
+        &(struct kube_request){.path = path, .timeout = TIMEOUT, .done = namespace_came, .context = pod});
     return 0;
 }
 
@@ -293,7 +330,7 @@ static void protection_ended(void *context, const struct kube_reply *reply)
 static void protect(void *context)
 {
     struct pod *pod = context;
-    autofree char *path = xformat("%s/" NAME_PREFIX "%s" STRICTLY, pod->fleet->collection, pod->id);
+    autofree char *path = xformat("%s/%s" STRICTLY, pod->fleet->collection, pod->name);
     json_auto_t *patch =
         json_pack("{s{ss so}}", "metadata", "uid", pod->uid, "annotations", manifest_eviction(false));
     kube_send(pod->fleet->kube, &pod->call,

@@ -28,8 +28,10 @@ struct fleet {
 struct pod {
     struct fleet *fleet;
     char id[SANDBOX_ID_LENGTH + 1];
-    char *uid;    /* NULL until the server has named it */
-    char *secret; /* while the pod is being posted */
+    char *name;
+    char *uid;        /* NULL until the server has named it */
+    char *secret;     /* while the pod is being posted */
+    json_t *manifest; /* until its owner is known */
     struct condition condition;
 
     warmcell_op creating, destroying;
@@ -38,6 +40,7 @@ struct pod {
     bool is_deleted;   /* the server has taken our request */
     bool is_unseen;    /* by the list that is under way */
     bool is_protected; /* from eviction */
+    bool is_canary;
     bool needs_lifeline;
     struct lifeline *lifeline;
     struct kube_call *call;
@@ -48,12 +51,12 @@ struct pod {
 /* pods.c: the life of one */
 
 struct pod *pod_find(const struct fleet *fleet, const char *id);
-NEVER_NULL struct pod *pod_new(struct fleet *fleet, const char *id);
+NEVER_NULL struct pod *pod_new(struct fleet *fleet, const char *id, const json_t *object);
 void pod_free(struct pod *pod);
 /* These two may free it. */
 void pod_changed(struct pod *pod, const json_t *object);
 void pod_removed(struct pod *pod);
-void fleet_delete(struct fleet *fleet, const char *id, const char *uid, struct pod *waiting);
+void fleet_delete(struct fleet *fleet, const char *name, const char *uid, struct pod *waiting);
 
 int32_t pods_create(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec);
 int32_t pods_destroy(void *self, warmcell_op op, const char *id);
