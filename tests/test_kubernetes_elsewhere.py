@@ -12,7 +12,6 @@ from support.world import allowing
 
 CONFIG, TARGET = os.environ.get("WARMCELL_TEST_CONFIG"), os.environ.get("WARMCELL_TEST_TARGET")
 pytestmark = [
-    pytest.mark.full,
     pytest.mark.plain_only,
     pytest.mark.skipif(not CONFIG or not TARGET, reason="WARMCELL_TEST_CONFIG and WARMCELL_TEST_TARGET are not set"),
 ]
