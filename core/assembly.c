@@ -18,9 +18,12 @@ const char *assembly_isolation(const struct assembly *assembly)
 static int open_allocator(struct assembly *assembly, const struct instance_setup *setup, struct error *err)
 {
     const struct sandbox_config *sandbox = &assembly->config->sandbox;
+    assembly->shim_path = install_path("guest/warmcell-shim");
     assembly->guest_path = install_path("guest/warmcell-guest");
-    if (access(assembly->guest_path, X_OK) < 0)
-        return error_errno(err, "warmcell is not wholly installed: cannot run %s", assembly->guest_path);
+    const char *const programs[] = {assembly->shim_path, assembly->guest_path};
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++)
+        if (access(programs[i], X_OK) < 0)
+            return error_errno(err, "warmcell is not wholly installed: cannot run %s", programs[i]);
     sandbox_config_guest_args(sandbox, &assembly->guest_args);
     assembly->settings = (struct warmcell_sandbox_settings){
         .size = sizeof assembly->settings,
@@ -33,7 +36,8 @@ static int open_allocator(struct assembly *assembly, const struct instance_setup
         .file_roots = strv_items(&sandbox->file_roots),
         .mount_sources = strv_items(&sandbox->mount_sources),
         .mount_targets = strv_items(&sandbox->mount_targets),
-        .guest_path = assembly->guest_path,
+        .guest_path = assembly->shim_path,
+        .bare_guest_path = assembly->guest_path,
         .guest_args = strv_items(&assembly->guest_args),
     };
 
@@ -173,7 +177,8 @@ int assembly_start_policy(const struct assembly *assembly, const struct config *
     bool over_tcp = assembly->info.flags & WARMCELL_ALLOCATOR_TCP;
     const struct warmcell_policy_setup setup = {
         .size = sizeof setup,
-        .flags = (is_private ? WARMCELL_POLICY_PRIVATE : 0) | (over_tcp ? WARMCELL_POLICY_TCP_GUESTS : 0),
+        .flags = (is_private ? WARMCELL_POLICY_PRIVATE : 0) | (over_tcp ? WARMCELL_POLICY_TCP_GUESTS : 0) |
+                 (assembly->info.flags & WARMCELL_ALLOCATOR_HOST_SHIMS ? WARMCELL_POLICY_HOST_SHIMS : 0),
         .plugin_dir = plugins,
         .public_address = config->remote.listen.text ? address.text : NULL};
     struct warmcell_message failure = {""};
@@ -200,6 +205,7 @@ void assembly_close(struct assembly *assembly)
 
     instance_close(assembly->policy);
     strv_clear(&assembly->guest_args);
+    free(assembly->shim_path);
     free(assembly->guest_path);
     *assembly = (struct assembly){0};
 }

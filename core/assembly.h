@@ -13,6 +13,7 @@ struct assembly {
     struct warmcell_allocator_info info;
     uint32_t attachment;
     uint32_t rule_kinds; /* that the policy enforces */
+    char *shim_path;
     char *guest_path;
     struct strv guest_args;
 };

@@ -3,5 +3,5 @@
 
 #include "lib/base/memory.h"
 
-/* `name` is "plugins" or "guest/warmcell-guest". The result is absolute, and may not exist. */
+/* `name` is such as "plugins" or "guest/warmcell-shim". The result is absolute, and may not exist. */
 NEVER_NULL char *install_path(const char *name);

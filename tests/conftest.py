@@ -171,6 +171,7 @@ def ordinary(warmcell):
     for name in (
         "warmcell",
         "guest/warmcell-guest",
+        "guest/warmcell-shim",
         *(f"plugins/{p.name}" for p in warmcell.build.glob("plugins/*.so")),
     ):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)

@@ -108,8 +108,9 @@ static int collect(warmcell_process *process)
     int code = warmcell_process_collect(process, 0, &result, &error);
     if (!code)
         json_object_update_new(response,
-                               json_pack("{si sb so so sb ss?}", "exit_code", result->exit->exit_code,
-                                         "timed_out", result->exit->timed_out, "stdout",
+                               json_pack("{si sb sb so so sb ss?}", "exit_code", result->exit->exit_code,
+                                         "out_of_memory", result->exit->out_of_memory, "timed_out",
+                                         result->exit->timed_out, "stdout",
                                          put_bytes(result->out.data, result->out.length), "stderr",
                                          put_bytes(result->err.data, result->err.length), "truncated",
                                          result->out.cut || result->err.cut || result->skipped,

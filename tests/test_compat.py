@@ -88,7 +88,8 @@ def test_guard_of_the_library_tells_a_break_from_an_addition(build, tmp_path, co
     subprocess.run(["objcopy", "--localize-symbol=warmcell_allow", objects.pop("network.c.o"), original], check=True)
     types = "typedef struct warmcell_sandbox warmcell_sandbox; struct warmcell_error;"
     source.write_text(f"{types} {code} void warmcell_more(void) {{}}")
-    others = [original, *objects.values(), build / "lib/rpc/librpc.a", build / "lib/base/libbase.a"]
+    used = ("rpc_client", "rpc", "tls", "base")
+    others = [original, *objects.values(), *(build / f"lib/{name}/lib{name}.a" for name in used)]
     argv = ["cc", "-g", "-shared", "-fPIC", f"-Wl,-soname,libwarmcell.so.{soname}", source, *others, "-o", library]
     subprocess.run(argv, check=True)
     assert_reported(baselines.breaks("library.abi", abi.describe_library(library, ROOT / "sdk/c/warmcell.h")), words)

@@ -13,7 +13,8 @@ import grpc
 import pytest
 
 from support import wire
-from support.harness import PROCESS, Sandbox, free_port, remains_of, wait_for
+from support.harness import PROCESS, Sandbox, as_user, free_port, remains_of, wait_for
+from support.processes import shim_of, status_of
 
 TWO = f"{PROCESS} max = 2;"
 WAYS = ("failed", "hung", "twice")
@@ -130,21 +131,23 @@ def test_manager_without_descriptors_recovers_on_every_listener(serve, warmcell)
 
 
 @pytest.mark.plain_only
-def test_guest_without_descriptors_listens_again(serve):
+def test_shim_without_descriptors_listens_again(serve):
     manager = serve(f"{PROCESS} min = 0; max = 0;")
     sandbox = manager.claim()
-    with socket.socket(socket.AF_UNIX) as first:
-        first.connect(sandbox.handle["endpoint"].removeprefix("unix:"))
-        pid = int.from_bytes(first.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[:4], "little")
-    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    pid = shim_of(sandbox.id)
+    as_shim = as_user(int(status_of(pid)["Uid"].split()[0]))
+
+    def limit_descriptors(soft):
+        subprocess.run([*as_shim, "prlimit", f"--pid={pid}", f"--nofile={soft}:"], check=True)
+
+    limit_descriptors(1)
     with socket.socket(socket.AF_UNIX) as unheard:
         unheard.settimeout(0.5)
         unheard.connect(sandbox.handle["endpoint"].removeprefix("unix:"))
-        unheard.send(b"no TLS, which a guest that had accepted would answer by closing")
+        unheard.send(b"no TLS, which a shim that had accepted would answer by closing")
         with pytest.raises(TimeoutError):
             unheard.recv(1)
-    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    limit_descriptors(1024)
     assert sandbox.sh("echo ok") == "ok\n"
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 import select
 import signal
 import socket
@@ -15,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from support import wire
 from support.harness import wait_for
+from support.processes import memory_of
 
 
 @pytest.fixture
@@ -130,13 +130,6 @@ def test_guest_with_the_wrong_certificate_gets_no_command(manager, sandbox):
         server.stop(0).wait()
     assert calls == ["/warmcell.v1.Guest/Exec"]
     sandbox.handle_path.write_text(json.dumps(sandbox.handle))
-
-
-def memory_of(pid):
-    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        for start, end in re.findall(r"^(\w+)-(\w+) rw", maps.read(), re.M):
-            memory.seek(int(start, 16))
-            yield memory.read(int(end, 16) - int(start, 16))
 
 
 @pytest.mark.plain_only  # a sanitizer's address space is too large to read

@@ -10,16 +10,18 @@ import pytest
 from support.fuzz_seeds import SEEDS
 from support.harness import ROOT
 
-RUNS = {"rules": 20000, "gate": 15000, "config": 3000, "trace": 1500, "handle": 2000, "guest": 1500}
+RUNS = dict.fromkeys(SEEDS, 5000) | {"rules": 20000, "gate": 15000, "config": 3000, "trace": 1500, "guest": 1500}
 # So that a target cannot pass by being refused at the door.
 REACHED = {
     "rules": {"rules_cover"},
     "gate": {"search_read", "reply_write"},
     "config": {"sandbox_config_guest_args", "add_mount", "read_tls", "egress_config_read"},
     "trace": {"table_read", "json_lines_read", "sort_claims"},
+    "channel": {"take_data", "take_credit", "take_status", "client_took"},
+    "http2": {"measure_data", "header_message", "header_timeout_ms", "abandon"},
     "handle": {"warmcell_sandbox_handle", "rpc_client_pinned", "unix_uri"},
     "guest": {
-        *re.findall(r"serve_\w+", (ROOT / "programs/guest/routes.c").read_text()),
+        *re.findall(r"serve_(?!probe)\w+", (ROOT / "programs/guest/routes.c").read_text()),
         "move_across",
         "environment_commit",
     },

@@ -68,7 +68,7 @@ def reach(task):
 own = subprocess.Popen(["sleep", "300"])
 pids = [pid for pid in os.listdir("/proc") if pid.isdigit() and "Uid:\\t0\\t" in open(f"/proc/{pid}/status").read()]
 guest = [int(path.split("/")[-1]) for pid in pids for path in glob.glob(f"/proc/{pid}/task/*")]
-print(len(guest) > 8 and {1, os.getppid()} <= set(guest), any(any(reach(task)) for task in guest), all(reach(own.pid)))
+print(len(guest) > 6 and {1, os.getppid()} <= set(guest), any(any(reach(task)) for task in guest), all(reach(own.pid)))
 own.kill()
 """
     assert sandbox.exec("--", "python3", "-c", probe).out == "True False True\n"
@@ -77,9 +77,12 @@ own.kill()
 
 
 @pytest.mark.local_only
-def test_command_cannot_reach_the_guests_sockets(sandbox):
-    assert "sockets" in sandbox.sh("cat /proc/mounts")
-    assert "Permission denied" in sandbox.exec("--", "ls", "/.warmcell/guest/sockets", status=2).err
+def test_command_cannot_open_the_channel_or_any_other_descriptor_of_the_guest(sandbox):
+    attempt = "for f in /proc/{}/fd/{{0..40}}; do (: >>$f) 2>/dev/null && readlink $f; done; :"
+    opened = sandbox.sh(f"for guest in $(pgrep -u 0); do {attempt.format('$guest')}; done").split()
+    own = sandbox.sh(attempt.format("$$")).split()
+    # gVisor checks only the mode of what a descriptor leads to, and the commands' pipes are their user's.
+    assert len(own) == 3 and all(name.startswith(("pipe:", "/dev/null", "/memfd:hook", "(deleted)")) for name in opened)
 
 
 def test_command_inherits_descriptors_0_1_and_2_only(sandbox):

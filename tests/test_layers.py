@@ -31,7 +31,7 @@ def test_every_object_and_artefact_uses_only_what_its_folder_may_use(build):
         ('#include "lib/rpc/call.h"', "core", "plugins/allocators/new"),
         ('#include "warmcell/v1/guest.pb-c.h"', "programs/sim", "programs/guest"),
         ("#include <warmcell/host.h>", "lib/base", "lib/rules"),
-        ("#include <grpc/grpc.h>", "programs/manager", "lib/rpc"),
+        ("#include <grpc/grpc.h>", "programs/manager", "lib/rpc_client"),
         ("#include <gsl/gsl_cdf.h>", "core", "plugins/estimators/new"),
         ("#include <unistd.h>", "abi/warmcell", "lib/base"),
         ("bool is_gVisor;", "core/engine", "programs/cli"),
@@ -48,7 +48,7 @@ def test_line_is_refused_only_in_the_wrong_folder(line, refused_in, allowed_in):
     ("function", "refused_in", "allowed_in"),
     [
         ("install_path", "plugins/policies/new", "programs/manager"),
-        ("grpc_init", "core", "lib/rpc"),
+        ("grpc_init", "core", "lib/rpc_client"),
         ("gsl_cdf_poisson_P", "programs/sim", "plugins/estimators/new"),
         ("json_object", "lib/base", "programs/sim"),
     ],

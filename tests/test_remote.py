@@ -1,4 +1,4 @@
-"""Clients on another host: mutual TLS to the manager, and a forwarded port to each guest."""
+"""Clients on another host: mutual TLS to the manager, and a port to each sandbox."""
 
 import json
 import shutil
@@ -8,32 +8,9 @@ import stat
 import pytest
 
 from support.harness import Sandbox, Warmcell, wait_for
-from support.world import GOOD, GOOD6, HOST_LAN, allowing, assert_reach, python
+from support.world import GOOD, HOST_LAN, allowing, assert_reach, python
 
 ADDRESS = f"{HOST_LAN}:7443"
-
-
-# Prints how each way to bind a port ends, for the guest's port and for one that is free.
-BINDER = f"""
-import errno, itertools, json, socket as s
-def own(family, peer):
-    with s.socket(family, s.SOCK_DGRAM) as udp:
-        udp.connect((peer, 9))
-        return udp.getsockname()[0]
-def attempt(port, host, *wanted):
-    options = [(s.SO_REUSEADDR, 1), (s.SO_REUSEPORT, 1), (s.SO_BINDTODEVICE, b"eth0")]
-    with s.socket(s.AF_INET6 if ":" in host else s.AF_INET) as tcp:
-        for option in itertools.compress(options, wanted):
-            tcp.setsockopt(s.SOL_SOCKET, *option)
-        try:
-            tcp.bind((host, port))
-        except OSError as error:
-            return errno.errorcode[error.errno]
-        return "bound"
-four, six = own(s.AF_INET, "{GOOD}"), own(s.AF_INET6, "{GOOD6}")
-ways = list(itertools.product([four, six, "::ffff:" + four, "0.0.0.0", "::"], *[(0, 1)] * 3))
-print(json.dumps([sorted(set(attempt(port, *way) for way in ways)) for port in (61443, 61444)]))
-"""
 
 
 def listening(on):
@@ -82,10 +59,15 @@ def test_remote_client_runs_commands_also_while_the_manager_is_stopped(world, wa
 
 
 @pytest.mark.plain_only
-def test_command_cannot_bind_the_port_that_is_forwarded_to_the_guest(world, warmcell, laptop, allocator):
+def test_port_for_other_hosts_is_the_shims_and_no_sandbox_reaches_it(world, warmcell, laptop, allocator):
     with world.manager(warmcell, world.pool("nftables", allocator, size=0), listen=listening(ADDRESS)):
-        sandbox = claim(laptop("alice"))
-        assert json.loads(sandbox.exec("--", "python3", "-Sc", BINDER).out) == [["EADDRINUSE"], ["bound"]]
+        sandbox = claim(laptop("alice"), *allowing("0.0.0.0/0:1-65535"))
+        endpoint = sandbox.handle["endpoint"]
+        assert "warmcell-shim" in world.host.sh(f"ss -Htlnp src {endpoint}")
+        assert_reach(sandbox, {endpoint: "refused", f"{GOOD}:7000": "open"})
+        assert sandbox.sh("tail -qn +2 /proc/net/tcp /proc/net/tcp6 | grep -c ' 0A '", status=1) == "0\n"
+        sandbox.release()
+        wait_for(lambda: not world.host.sh(f"ss -Htln src {endpoint}"), "the port to close")
 
 
 @pytest.mark.plain_only

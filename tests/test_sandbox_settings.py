@@ -36,16 +36,6 @@ def test_fork_bomb_ends_in_its_sandbox(small):
     assert small.count("python3") == 0
 
 
-def test_memory_hog_ends_in_its_sandbox(small):
-    small.exec("--", "python3", "-c", "b'x' * (80 << 20)")
-    result = small.exec("--", "python3", "-c", "b'x' * (1 << 30)", status=None)
-    if result.returncode == 137:
-        assert small.sh("echo alive") == "alive\n"
-    else:
-        assert result.returncode == 125 and "out of memory" in result.err, result.err
-        wait_for(lambda: not remains_of(small.id, small.warmcell.folder), "the sandbox to go")
-
-
 def test_disk_filler_gets_enospc_across_all_roots(small, tmp_path):
     small.sh("echo old >kept; head -c 20M /dev/zero >/tmp/a")
     for place in ("/workspace", "/var/tmp", "$HOME", "/dev/shm"):
@@ -111,30 +101,6 @@ def test_sandbox_that_cannot_be_built_says_why_at_once(warmcell, runtime):
     config = warmcell.write_config(runtime + 'sandbox = { writable = [ "/usr/no-such-folder" ]; };')
     assert "/usr/no-such-folder" in warmcell("run", "--config", config, "--", "true", status=125).err
     assert not list(warmcell.folder.glob("warmcell-*"))
-
-
-def test_ready_systrap_sandbox_is_paused_until_it_is_claimed(serve):
-    manager = serve("min = 1; max = 1; ")
-    manager.wait_until(ready=1)
-    status = Path(f"/proc/{next(manager.state.rglob('sandbox.pid')).read_text()}/status")
-    wait_for(lambda: "(stopped)" in status.read_text(), "the pause")
-    assert manager.claim().sh("sleep 0.1; echo awake") == "awake\n"
-
-
-@pytest.mark.plain_only
-def test_only_the_next_in_line_is_awake_after_a_claim(serve):
-    manager = serve("min = 3; max = 3;")
-    manager.wait_until(ready=3)
-    first = manager.claim()
-    manager.wait_until(ready=3)
-
-    def awake():
-        pids = {path.parent.name: path.read_text() for path in manager.state.rglob("sandbox.pid")}
-        return {name for name, pid in pids.items() if "(stopped)" not in Path(f"/proc/{pid}/status").read_text()}
-
-    wait_for(lambda: len(awake()) == 2, "one awake beside the leased one")
-    before = awake()
-    assert before == {first.id, manager.claim().id}
 
 
 def test_host_keeps_the_files_of_a_gvisor_sandbox_read_only_too(serve):

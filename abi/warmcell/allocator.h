@@ -34,6 +34,9 @@ struct warmcell_sandbox_settings {
     const char *const *mount_targets; /* and where */
     const char *guest_path;           /* a static program, to run as the sandbox's first process */
     const char *const *guest_args;    /* to pass unread; docs/plugins.md has the ones that you add */
+    /* Since 1.1. `guest_path` is the shim with the guest in it. This is the guest alone, for an allocator
+     * that runs the shim on the host. */
+    const char *bare_guest_path;
 };
 
 enum {
@@ -71,7 +74,10 @@ struct warmcell_sandbox_ids {
 
 enum {
     /* The guest is reached over TCP, not through unix sockets. */
-    WARMCELL_ALLOCATOR_TCP = 1
+    WARMCELL_ALLOCATOR_TCP = 1,
+    /* Since 1.1. Its shims are on the manager's host, and serve other hosts on the network's
+     * `public_listener`. */
+    WARMCELL_ALLOCATOR_HOST_SHIMS = 2
 };
 
 enum {

@@ -28,7 +28,8 @@ enum {
 /* Why a sandbox was lost. */
 enum {
     WARMCELL_LOST_DIED = 1,
-    WARMCELL_LOST_OUT_OF_MEMORY = 2
+    WARMCELL_LOST_OUT_OF_MEMORY = 2,
+    WARMCELL_LOST_HUNG = 3 /* since 1.1 */
 };
 
 struct warmcell_spawn {

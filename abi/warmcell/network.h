@@ -27,6 +27,10 @@ struct warmcell_network {
      * address, and any client on its host can reach `guest_port` there. Else 0. */
     uint32_t bootstrap_port;
     uint32_t reserved;
+    /* Since 1.1, in place of forwarding: a TCP socket that listens on `public_port` of the manager's host, or
+     * 0. It stays the policy's until detach(); an allocator takes a copy during create(). */
+    int32_t public_listener;
+    uint32_t reserved2;
 };
 
 #endif

@@ -19,7 +19,7 @@ extern "C" {
 #endif
 
 #define WARMCELL_ABI_MAJOR 1
-#define WARMCELL_ABI_MINOR 0
+#define WARMCELL_ABI_MINOR 1
 
 #define WARMCELL_HAS(type, pointer, field) \
     ((pointer)->size >= offsetof(type, field) + sizeof((pointer)->field))

@@ -58,7 +58,10 @@ enum {
     /* The manager serves one process, beside any others on the host: take no fixed name or address. */
     WARMCELL_POLICY_PRIVATE = 1,
     /* The allocator has WARMCELL_ALLOCATOR_TCP, so this host must reach each guest's two ports. */
-    WARMCELL_POLICY_TCP_GUESTS = 2
+    WARMCELL_POLICY_TCP_GUESTS = 2,
+    /* Since 1.1. The allocator has WARMCELL_ALLOCATOR_HOST_SHIMS, so give a `public_listener` and forward
+     * nothing. If you give none, the core opens one on a port of the kernel's choice. */
+    WARMCELL_POLICY_HOST_SHIMS = 4
 };
 
 struct warmcell_policy_setup {

@@ -1,6 +1,7 @@
 base_library = static_library(
   'base',
   files(
+    'buffer.c',
     'clock.c',
     'confine.c',
     'error.c',
@@ -15,6 +16,7 @@ base_library = static_library(
     'random.c',
     'strv.c',
     'system_call.c',
+    'tcp_socket.c',
     'text.c',
     'thread.c',
     'units.c',

@@ -109,7 +109,7 @@ void cgroups_clear(struct cgroups *cgroups)
     strv_clear(&cgroups->exits);
 }
 
-static char *folder_of(const struct cgroups *cgroups, enum controller controller, const char *id)
+char *cgroup_folder(const struct cgroups *cgroups, enum controller controller, const char *id)
 {
     return cgroups->parents[controller] ? xformat("%s/warmcell-%s", cgroups->parents[controller], id) : NULL;
 }
@@ -117,7 +117,7 @@ static char *folder_of(const struct cgroups *cgroups, enum controller controller
 void cgroup_folders(const struct cgroups *cgroups, const char *id, struct strv *folders)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
-        autofree char *folder = folder_of(cgroups, i, id);
+        autofree char *folder = cgroup_folder(cgroups, i, id);
         if (folder && !strv_contains(folders, folder))
             strv_add(folders, folder);
     }
@@ -138,7 +138,7 @@ static int apply(const struct cgroups *cgroups, const char *id, const struct set
                  struct error *err)
 {
     const char *name = cgroups->unified ? setting->v2 : setting->v1;
-    autofree char *folder = name ? folder_of(cgroups, setting->controller, id) : NULL;
+    autofree char *folder = name ? cgroup_folder(cgroups, setting->controller, id) : NULL;
     autofree char *path = folder ? path_join(folder, name) : NULL;
     if (path &&
         write_setting(path, "%" PRIu64, cgroups->unified ? setting->v2_value : setting->v1_value) < 0 &&
@@ -196,7 +196,7 @@ int cgroup_set_idle(const struct cgroups *cgroups, const char *id, bool idle, st
 
 bool cgroup_ran_out_of_memory(const struct cgroups *cgroups, const char *id)
 {
-    autofree char *folder = folder_of(cgroups, CONTROLLER_MEMORY, id);
+    autofree char *folder = cgroup_folder(cgroups, CONTROLLER_MEMORY, id);
     autofree char *events =
         folder ? read_in(folder, cgroups->unified ? "memory.events" : "memory.oom_control") : NULL;
     const char *line = events ? strstr(events, "\noom_kill ") : NULL;

@@ -32,6 +32,8 @@ struct cgroup_limits {
 void cgroups_probe(struct cgroups *cgroups, const char *parent);
 void cgroups_clear(struct cgroups *cgroups);
 
+/* A sandbox's folder for one controller, or NULL when that cannot be used. */
+char *cgroup_folder(const struct cgroups *cgroups, enum controller controller, const char *id);
 /* Adds the folders that a sandbox's cgroup has: one on v2, one for each controller on v1. */
 void cgroup_folders(const struct cgroups *cgroups, const char *id, struct strv *folders);
 /* Adds to `joins` the files by which a process joins. */

@@ -5,26 +5,32 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/pidfd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/files.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/base/unix_socket.h"
+#include "lib/channel/beside.h"
+#include "lib/channel/frame.h"
 #include "lib/local/namespace.h"
+#include "lib/local/shim.h"
 #include "lib/plugin/child.h"
 
 enum {
     LOG_TAIL = 500,
     ORDERLY_END_MS = 5000,
+    SHIM_END_MS = 2000,
     FORCED_END_MS = 10000,
 };
 
 void cell_init(struct cell *cell, const struct site *site, const char *id)
 {
-    *cell = (struct cell){.site = site, .runtime = -1, .sandbox = -1, .cancel = -1};
+    *cell = (struct cell){
+        .site = site, .runtime = -1, .sandbox = -1, .shim = -1, .public_listener = -1, .cancel = -1};
     snprintf(cell->id, sizeof cell->id, "%s", id);
     cell->folder = path_join(site->host->state_dir, id);
     cell->bootstrap_socket = path_join(cell->folder, "bootstrap.sock");
@@ -35,6 +41,8 @@ void cell_clear(struct cell *cell)
 {
     close_at(&cell->runtime);
     close_at(&cell->sandbox);
+    close_at(&cell->shim);
+    close_at(&cell->public_listener);
     close_at(&cell->cancel);
     layout_clear(&cell->layout);
     free(cell->folder);
@@ -62,18 +70,29 @@ static void read_lines(const struct cell *cell, const char *name, struct strv *l
         strv_add(lines, line);
 }
 
-char *cell_cause_of_death(const struct cell *cell, bool *out_of_memory)
+static void read_tail(const struct cell *cell, const char *name, char tail[LOG_TAIL + 1])
 {
-    *out_of_memory = cgroup_ran_out_of_memory(&cell->site->cgroups, cell->id);
-    if (*out_of_memory)
-        return xstrdup("it passed its memory limit; sandbox.memory sets that");
-
-    char tail[LOG_TAIL + 1] = "";
-    autofree char *path = path_join(cell->folder, "log");
+    autofree char *path = path_join(cell->folder, name);
     autoclose int log = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = log < 0 ? 0 : pread(log, tail, LOG_TAIL, MAX(0, lseek(log, 0, SEEK_END) - LOG_TAIL));
     while (length > 0 && tail[length - 1] == '\n')
-        tail[--length] = '\0';
+        length--;
+    tail[MAX(length, 0)] = '\0';
+}
+
+char *cell_cause_of_death(const struct cell *cell, uint32_t *reason)
+{
+    char tail[LOG_TAIL + 1];
+    *reason = WARMCELL_LOST_OUT_OF_MEMORY;
+    if (cgroup_ran_out_of_memory(&cell->site->cgroups, cell->id))
+        return xstrdup("it passed its memory limit; sandbox.memory sets that");
+
+    read_tail(cell, "shim.log", tail);
+    const char *hung = text_after(tail, BESIDE_HUNG_TAG);
+    *reason = hung ? WARMCELL_LOST_HUNG : WARMCELL_LOST_DIED;
+    if (tail[0])
+        return xstrdup(hung ? hung : tail);
+    read_tail(cell, "log", tail);
     return tail[0] ? xformat("its runtime ended: %s", tail)
                    : xstrdup("its runtime ended, and gave no reason");
 }
@@ -94,7 +113,7 @@ static void find_sandbox_process(struct cell *cell)
 static int record_processes(const struct cell *cell, struct error *err)
 {
     autostrv struct strv names = {0};
-    const int pidfds[] = {cell->runtime, cell->sandbox};
+    const int pidfds[] = {cell->runtime, cell->sandbox, cell->shim};
     for (size_t i = 0; i < ARRAY_SIZE(pidfds); i++) {
         autofree char *name = pidfds[i] < 0 ? NULL : process_name(process_id(pidfds[i]));
         strv_add(&names, name ? name : "none");
@@ -127,18 +146,22 @@ static int make_cgroup(const struct cell *cell, struct strv *joins, struct error
     return give_way(cell, err);
 }
 
-/* Returns the pipe on which the guest says that it is ready. */
-static int launch_runtime(struct cell *cell, const char *sockets, struct error *err)
+static int open_log(const struct cell *cell, const char *name, struct error *err)
 {
-    autostrv struct strv joins = {0};
-    if (make_folders(sockets, 0700, err) < 0 || make_cgroup(cell, &joins, err) < 0)
-        return error_result(err);
+    autofree char *path = path_join(cell->folder, name);
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    return log < 0 ? error_errno(err, "cannot make %s", path) : log;
+}
 
-    autofree char *log_path = path_join(cell->folder, "log");
-    autoclose int log = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+/* Returns the shim's end of the channel. */
+static int launch_runtime(struct cell *cell, const struct strv *joins, struct error *err)
+{
+    autoclose int log = open_log(cell, "log", err);
     int ends[2];
-    if (log < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot make the log and the pipe of a sandbox");
+    if (log < 0)
+        return log;
+    if (channel_make(ends) < 0)
+        return error_errno(err, "cannot make the channel of a sandbox");
     autoclose int ours = ends[0];
     autoclose int theirs = ends[1];
 
@@ -146,11 +169,10 @@ static int launch_runtime(struct cell *cell, const char *sockets, struct error *
     struct launch launch = {.host = site->host,
                             .id = cell->id,
                             .folder = cell->folder,
-                            .sockets = sockets,
                             .layout = &cell->layout,
                             /* Never /dev/null: runsc changes the owner of what it is given. */
-                            .stdio = {cell->dies_with_manager ? site->lifeline[0] : log, theirs, log},
-                            .cgroups = strv_items(&joins),
+                            .stdio = {theirs, log, log},
+                            .cgroups = strv_items(joins),
                             .pidfd = -1};
     if (cell->layout.network && namespace_enter(cell->layout.network, &cell->layout.addresses, err) < 0)
         return error_result(err);
@@ -159,59 +181,91 @@ static int launch_runtime(struct cell *cell, const char *sockets, struct error *
     return result < 0 || record_processes(cell, err) < 0 ? error_result(err) : take_fd(&ours);
 }
 
-static int await_guest(const struct cell *cell, int pipe, struct error *err)
+/* Waits until there is something to read on `fd`, or says why `process` has ended instead. */
+static int await_words(const struct cell *cell, int fd, int process, struct error *err)
 {
-    struct pollfd watched[] = {{.fd = pipe, .events = POLLIN},
-                               {.fd = cell->runtime, .events = POLLIN},
+    struct pollfd watched[] = {{.fd = fd, .events = POLLIN},
+                               {.fd = process, .events = POLLIN},
                                {.fd = cell->cancel, .events = POLLIN}};
     while (!watched[1].revents) {
-        char line[64];
+        int size = 0;
         if (poll(watched, ARRAY_SIZE(watched), -1) < 0)
             continue;
         if (watched[2].revents)
             return error_set(err, ECANCELED, "the start was cancelled");
-        ssize_t length = watched[0].revents ? read(pipe, line, sizeof line) : -1;
-        if (length > 0 && memmem(line, (size_t)length, "ready\n", 6))
+        if (watched[0].revents && ioctl(fd, FIONREAD, &size) == 0 && size > 0)
             return 0;
-        if (length == 0)
+        if (watched[0].revents)
             watched[0].fd = -1;
     }
-    bool out_of_memory = false;
-    autofree char *cause = cell_cause_of_death(cell, &out_of_memory);
-    return error_set(err, out_of_memory ? ENOMEM : EIO, "%s", cause);
+    uint32_t reason = 0;
+    autofree char *cause = cell_cause_of_death(cell, &reason);
+    return error_set(err, reason == WARMCELL_LOST_OUT_OF_MEMORY ? ENOMEM : EIO, "%s", cause);
 }
 
-static int link_socket(const char *sockets, const char *name, const char *link_path, mode_t mode,
-                       struct error *err)
+static int launch_shim(struct cell *cell, const struct strv *joins, int channel, struct error *err)
 {
-    autofree char *path = path_join(sockets, name);
-    struct stat info;
-    if (linkat(AT_FDCWD, path, AT_FDCWD, link_path, 0) < 0 || lstat(link_path, &info) < 0)
-        return error_errno(err, "cannot link %s", path);
-    if (!S_ISSOCK(info.st_mode))
-        return error_set(err, ENOTSOCK, "%s is not a socket", path);
-    return chmod(link_path, mode) < 0 ? error_errno(err, "cannot set the mode of %s", link_path) : 0;
+    const struct site *site = cell->site;
+    __attribute__((cleanup(memory_alarm_close))) struct memory_alarm alarm = MEMORY_ALARM_INIT;
+    autoclose int log = -1;
+    autoclose int bootstrap = -1;
+    autoclose int data = -1;
+    int ends[2];
+    if ((site->cgroups.parents[CONTROLLER_MEMORY] &&
+         memory_alarm_open(&alarm, &site->cgroups, cell->id, cell->memory_threshold, err) < 0) ||
+        (log = open_log(cell, "shim.log", err)) < 0 ||
+        (bootstrap = unix_listen(cell->bootstrap_socket, 0600, (gid_t)-1, err)) < 0 ||
+        (data = unix_listen(cell->data_socket, 0666, (gid_t)-1, err)) < 0)
+        return error_result(err);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(err, "cannot make a pipe");
+    autoclose int ours = ends[0];
+    autoclose int theirs = ends[1];
+
+    const struct shim_launch launch = {.program = site->shim_path,
+                                       .id = cell->id,
+                                       .cgroups = strv_items(joins),
+                                       .lifeline = cell->dies_with_manager ? site->lifeline[0] : -1,
+                                       .ready = theirs,
+                                       .log = log,
+                                       .channel = channel,
+                                       .sandbox = cell->sandbox,
+                                       .bootstrap = bootstrap,
+                                       .data = data,
+                                       .public = cell->public_listener,
+                                       .sleeps = site->runtime->sleeps,
+                                       .sleeps_unclaimed = site->runtime->sleeps_unclaimed,
+                                       .alarm = alarm,
+                                       .memory_threshold = cell->memory_threshold,
+                                       .memory_setting = cell->memory_setting};
+    int shim = shim_launch(site->host, &launch, err);
+    if (shim < 0)
+        return shim;
+    cell->shim = shim;
+    return record_processes(cell, err) < 0 ? error_result(err) : await_words(cell, ours, cell->shim, err);
 }
 
+/* The shim comes second, since it is given the sandbox's process. The guest's greeting waits for it. */
 int cell_start(struct cell *cell, struct error *err)
 {
-    autofree char *sockets = path_join(cell->folder, "sockets");
-    autoclose int pipe = launch_runtime(cell, sockets, err);
-    if (pipe < 0 || await_guest(cell, pipe, err) < 0)
+    autostrv struct strv joins = {0};
+    if (make_folders(cell->folder, 0700, err) < 0 || make_cgroup(cell, &joins, err) < 0)
+        return error_result(err);
+    autoclose int channel = launch_runtime(cell, &joins, err);
+    if (channel < 0 || await_words(cell, channel, cell->runtime, err) < 0)
         return error_result(err);
 
     /* A runtime may write the pid a moment after the guest has started. */
     for (int tries = 0; find_sandbox_process(cell), cell->sandbox < 0; tries++)
         if (tries == ORDERLY_END_MS || wait_readable(cell->runtime, 1))
             return error_set(err, ESRCH, "the runtime did not name the sandbox's process");
-    if (record_processes(cell, err) < 0 ||
-        link_socket(sockets, "bootstrap.sock", cell->bootstrap_socket, 0600, err) < 0 ||
-        link_socket(sockets, "data.sock", cell->data_socket, 0666, err) < 0)
+    if (launch_shim(cell, &joins, channel, err) < 0)
         return error_result(err);
     return cgroup_set_idle(&cell->site->cgroups, cell->id, false, err);
 }
 
-/* For a cell that an earlier manager started. A process that is gone stays -1. */
+/* For a cell that an earlier manager started. A process that is gone stays -1, and so does the shim of a
+ * sandbox from 0.1.0, which has none. */
 static int open_recorded_processes(struct cell *cell, struct error *err)
 {
     if (cell->runtime >= 0)
@@ -220,7 +274,8 @@ static int open_recorded_processes(struct cell *cell, struct error *err)
     errno = 0;
     read_lines(cell, "processes", &names);
     close_at(&cell->sandbox);
-    int *const pidfds[] = {&cell->runtime, &cell->sandbox};
+    close_at(&cell->shim);
+    int *const pidfds[] = {&cell->runtime, &cell->sandbox, &cell->shim};
     for (size_t i = 0; i < MIN(names.count, ARRAY_SIZE(pidfds)) && errno != EMFILE && errno != ENFILE; i++)
         *pidfds[i] = process_open(names.items[i]);
     if (errno != EMFILE && errno != ENFILE)
@@ -235,7 +290,7 @@ int cell_adopt(struct cell *cell, struct error *err)
         return error_result(err);
     if (cell->runtime >= 0 && cell->sandbox >= 0 && !wait_readable(cell->sandbox, 0))
         return 0;
-    autofree char *cause = cell_cause_of_death(cell, &(bool){false});
+    autofree char *cause = cell_cause_of_death(cell, &(uint32_t){0});
     return error_set(err, ESRCH, "%s", cause);
 }
 
@@ -252,12 +307,15 @@ static int end_processes(struct cell *cell, struct error *err)
         child_signal(cell->sandbox, SIGKILL);
     }
     child_signal(cell->runtime, SIGKILL);
+    if (cell->shim >= 0 && !wait_readable(cell->shim, SHIM_END_MS)) /* it ends when its channel does */
+        child_signal(cell->shim, SIGKILL);
 
-    const int pidfds[] = {cell->runtime, cell->sandbox};
+    const int pidfds[] = {cell->runtime, cell->sandbox, cell->shim};
     for (size_t i = 0; i < ARRAY_SIZE(pidfds); i++)
         if (pidfds[i] >= 0 && !wait_readable(pidfds[i], FORCED_END_MS))
             return error_set(err, EBUSY, "process %d does not die", process_id(pidfds[i]));
     child_reap(cell->runtime);
+    child_reap(cell->shim);
     return 0;
 }
 

@@ -4,14 +4,15 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/files.h"
 #include "lib/base/tree.h"
+#include "lib/base/units.h"
 #include "lib/local/cell.h"
 #include "lib/local/image.h"
-#include "lib/local/standby.h"
 #include "lib/plugin/child.h"
 #include "lib/plugin/report.h"
 
@@ -19,6 +20,9 @@
 enum {
     HOST_TASKS_OVERHEAD = 2048
 };
+
+/* Between the shim's threshold and the kernel's limit: what commands can take before one has been ended. */
+#define HEADROOM_PER_CPU (128 * MIB)
 
 /* For each start and removal that is under way, since they share the CPU that is left. */
 #define LONGEST_IDLE (400 * MILLISECOND)
@@ -30,7 +34,6 @@ struct allocator {
     struct site site;
     char *unenforced_reason;
     void *sandboxes;
-    struct standby standby;
     LIST_HEAD(, sandbox) busy;
 };
 
@@ -38,10 +41,9 @@ struct sandbox {
     struct cell cell;
     struct allocator *allocator;
     warmcell_op create;
-    warmcell_op destroy;     /* the latest */
-    warmcell_handle watch;   /* on the runtime */
-    warmcell_handle timeout; /* the timer of hurry(), while its cgroup is idle */
-    struct sleeper sleeper;
+    warmcell_op destroy;        /* the latest */
+    warmcell_handle watches[2]; /* on the runtime and the shim */
+    warmcell_handle timeout;    /* the timer of hurry(), while its cgroup is idle */
 
     /* While it is busy, a background thread owns the cell and these results. */
     bool busy;
@@ -56,7 +58,6 @@ int32_t local_open(const struct warmcell_host *host, struct runtime *runtime, vo
     struct allocator *allocator = *self = xcalloc(1, sizeof *allocator);
     struct site *site = &allocator->site;
     *site = (struct site){.host = host, .runtime = runtime, .lifeline = {-1, -1}};
-    standby_init(&allocator->standby, host);
     const char *parent = host->option_string(host, "cgroup_parent");
     cgroups_probe(&site->cgroups, parent ? parent : "/");
 
@@ -89,10 +90,10 @@ static struct sandbox *add(struct allocator *allocator, const char *id)
 static void stop_watching(struct sandbox *sandbox)
 {
     const struct warmcell_host *host = sandbox->cell.site->host;
-    host->cancel(host, sandbox->watch);
+    host->cancel(host, sandbox->watches[0]);
+    host->cancel(host, sandbox->watches[1]);
     host->cancel(host, sandbox->timeout);
-    sandbox->watch = sandbox->timeout = 0;
-    standby_remove(&sandbox->sleeper);
+    sandbox->watches[0] = sandbox->watches[1] = sandbox->timeout = 0;
 }
 
 static void forget(struct sandbox *sandbox)
@@ -108,7 +109,7 @@ void local_close(void *self)
     struct allocator *allocator = self;
     for (const char *id = NULL; (id = tree_any(&allocator->sandboxes));)
         forget(find(allocator, id));
-    standby_clear(&allocator->standby);
+    free(allocator->site.shim_path);
     close_at(&allocator->site.lifeline[0]);
     close_at(&allocator->site.lifeline[1]);
     cgroups_clear(&allocator->site.cgroups);
@@ -124,6 +125,10 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
     struct allocator *allocator = self;
     const struct cgroups *cgroups = &allocator->site.cgroups;
     struct error err;
+    if (!WARMCELL_HAS(struct warmcell_sandbox_settings, settings, bare_guest_path)) {
+        error_fill(&err, ENOTSUP, "this allocator needs warmcell 0.2.0 or later");
+        return report_failure(failure, &err);
+    }
     if (!settings->rootfs && image_check(allocator->site.host, settings->image, &err) < 0)
         return report_failure(failure, &err);
 
@@ -132,6 +137,8 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
             xformat("%s; run as root, or set the allocator's cgroup_parent to a cgroup that "
                     "is delegated to this user",
                     cgroups->reason);
+    allocator->site.shim_path = xstrdup(settings->guest_path);
+    info->flags = WARMCELL_ALLOCATOR_HOST_SHIMS;
     info->isolation = allocator->site.runtime->isolation;
     info->runtime = allocator->site.runtime->description;
     info->attachments = WARMCELL_ATTACHMENT_NONE | WARMCELL_ATTACHMENT_VETH;
@@ -223,17 +230,20 @@ static void runtime_ended(void *argument, uint32_t events)
     struct sandbox *sandbox = argument;
     const struct warmcell_host *host = sandbox->cell.site->host;
     stop_watching(sandbox);
-    bool out_of_memory = false;
-    autofree char *cause = cell_cause_of_death(&sandbox->cell, &out_of_memory);
-    host->lost(host, sandbox->cell.id, out_of_memory ? WARMCELL_LOST_OUT_OF_MEMORY : WARMCELL_LOST_DIED,
-               cause);
+    uint32_t reason = 0;
+    autofree char *cause = cell_cause_of_death(&sandbox->cell, &reason);
+    host->lost(host, sandbox->cell.id, reason, cause);
 }
 
 static int watch_runtime(struct sandbox *sandbox)
 {
     const struct warmcell_host *host = sandbox->cell.site->host;
-    sandbox->watch = host->watch(host, sandbox->cell.runtime, WARMCELL_READABLE, runtime_ended, sandbox);
-    return sandbox->watch ? 0 : error_set(&sandbox->err, EIO, "cannot watch the runtime");
+    const int pidfds[] = {sandbox->cell.runtime, sandbox->cell.shim};
+    for (size_t i = 0; i < ARRAY_SIZE(pidfds); i++)
+        if (pidfds[i] >= 0 &&
+            !(sandbox->watches[i] = host->watch(host, pidfds[i], WARMCELL_READABLE, runtime_ended, sandbox)))
+            return error_set(&sandbox->err, EIO, "cannot watch the runtime");
+    return 0;
 }
 
 static void start_cell(void *argument)
@@ -252,6 +262,7 @@ static void cell_started(void *argument)
     const struct warmcell_host *host = cell->site->host;
     back_on_loop(sandbox);
     close_at(&cell->cancel);
+    close_at(&cell->public_listener);
     layout_clear(&cell->layout);
     if (sandbox->result == 0 && !sandbox->destroy)
         sandbox->result = watch_runtime(sandbox);
@@ -285,12 +296,16 @@ int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_s
     cell->dies_with_manager = spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER;
     cell->awaited = spec->flags & WARMCELL_SANDBOX_AWAITED;
     /* Files live in memory, so the cgroup holds the disk too. */
+    cell->memory_threshold = settings->memory + settings->disk + runtime->memory_overhead;
+    cell->memory_setting = settings->memory;
     cell->limits = (struct cgroup_limits){
-        .memory = settings->memory + settings->disk + runtime->memory_overhead,
+        .memory = cell->memory_threshold + (uint64_t)(MAX(settings->cpus, 2) * HEADROOM_PER_CPU),
         .cpus = settings->cpus,
         .pids = (uint64_t)settings->pids * runtime->host_tasks_per_process + HOST_TASKS_OVERHEAD};
     cell->cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (cell->cancel < 0)
+    if (cell->cancel < 0 ||
+        (network->public_listener &&
+         (cell->public_listener = fcntl(network->public_listener, F_DUPFD_CLOEXEC, 0)) < 0))
         return -errno;
     if (cell->awaited) /* a claim takes whichever is ready first */
         hurry_all(allocator);
@@ -352,12 +367,6 @@ int32_t local_adopt(void *self, warmcell_op op, const char *id)
 void local_phase(void *self, const char *id, uint32_t phase)
 {
     struct sandbox *sandbox = find(self, id);
-    if (!sandbox || sandbox->busy)
-        return;
-    standby_take(&sandbox->sleeper);
-    if (phase == WARMCELL_PHASE_READY && sandbox->cell.site->runtime->pause_while_ready &&
-        !sandbox->cell.dies_with_manager)
-        standby_add(&sandbox->allocator->standby, &sandbox->sleeper, sandbox->cell.sandbox);
-    if (phase == WARMCELL_PHASE_LEASED) /* the guest has removed its own name for the socket */
+    if (sandbox && phase == WARMCELL_PHASE_LEASED) /* the shim has closed it, and can remove no file */
         unlink(sandbox->cell.bootstrap_socket);
 }

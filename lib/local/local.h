@@ -13,8 +13,7 @@
 struct launch {
     const struct warmcell_host *host;
     const char *id;
-    const char *folder;  /* the sandbox's own; the runtime may keep anything in it */
-    const char *sockets; /* to mount at LAYOUT_SOCKETS */
+    const char *folder; /* the sandbox's own; the runtime may keep anything in it */
     struct layout *layout;
     int stdio[3]; /* for the guest */
     const char *const *cgroups;
@@ -27,7 +26,9 @@ struct runtime {
     uint32_t isolation;
     uint64_t memory_overhead;
     uint32_t host_tasks_per_process;
-    bool pause_while_ready;
+    bool sleeps; /* the shim stops the process of LOCAL_PID_FILE while the sandbox is idle: once it is
+                    claimed, */
+    bool sleeps_unclaimed; /* and before */
     /* [a thread that ends with the start, and is in the layout's network namespace if it has one] */
     int (*launch)(const struct runtime *runtime, struct launch *launch, struct error *err);
     void (*free)(struct runtime *runtime);

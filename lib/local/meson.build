@@ -1,7 +1,7 @@
-local_dependencies = [cgroup, image, oci, plugin_support, rules]
+local_dependencies = [cgroup, channel, image, oci, plugin_support, rules]
 local_library = static_library(
   'local',
-  files('cell.c', 'image.c', 'local.c', 'namespace.c', 'standby.c'),
+  files('cell.c', 'image.c', 'local.c', 'namespace.c', 'shim.c'),
   dependencies: local_dependencies,
 )
 local = declare_dependency(link_with: local_library, dependencies: local_dependencies)

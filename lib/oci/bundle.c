@@ -14,20 +14,17 @@ json_t *bundle_strings(const char *const *texts)
     return json_incref(array);
 }
 
-static json_t *bind_mount(const char *source, const char *target, const char *access)
+static json_t *bind_mount(const char *source, const char *target)
 {
     return json_pack("{ss ss ss s[ssss]}", "destination", target, "type", "bind", "source", source, "options",
-                     "rbind", access, "nosuid", "nodev");
+                     "rbind", "ro", "nosuid", "nodev");
 }
 
-static json_t *mounts(const struct layout *layout, const char *sockets)
+static json_t *mounts(const struct layout *layout)
 {
     json_auto_t *array = json_pack("[{ss ss ss}]", "destination", "/proc", "type", "proc", "source", "proc");
-    if (sockets && json_array_append_new(array, bind_mount(sockets, LAYOUT_SOCKETS, "rw")) < 0)
-        return NULL;
     for (size_t i = 0; i < layout->sources.count; i++)
-        if (json_array_append_new(array,
-                                  bind_mount(layout->sources.items[i], layout->targets.items[i], "ro")) < 0)
+        if (json_array_append_new(array, bind_mount(layout->sources.items[i], layout->targets.items[i])) < 0)
             return NULL;
     return json_incref(array);
 }
@@ -41,7 +38,7 @@ static json_t *process(const struct layout *layout)
                      capabilities);
 }
 
-json_t *bundle_document(const struct layout *layout, const char *sockets)
+json_t *bundle_document(const struct layout *layout)
 {
     json_t *namespaces = json_array();
     for (const char *const *type = (const char *const[]){"pid", "mount", "ipc", "uts", NULL}; *type; type++)
@@ -49,7 +46,7 @@ json_t *bundle_document(const struct layout *layout, const char *sockets)
     json_array_append_new(namespaces, json_pack("{ss ss*}", "type", "network", "path", layout->network));
     return json_pack("{ss ss s{ss sb} so so s{so}}", "ociVersion", "1.0.2", "hostname", LAYOUT_HOSTNAME,
                      "root", "path", "rootfs", "readonly", true, "process", process(layout), "mounts",
-                     mounts(layout, sockets), "linux", "namespaces", namespaces);
+                     mounts(layout), "linux", "namespaces", namespaces);
 }
 
 char *bundle_text(const json_t *document, struct error *err)
@@ -60,9 +57,9 @@ char *bundle_text(const json_t *document, struct error *err)
     return text;
 }
 
-int bundle_write(const char *folder, const struct layout *layout, const char *sockets, struct error *err)
+int bundle_write(const char *folder, const struct layout *layout, struct error *err)
 {
-    json_auto_t *config = bundle_document(layout, sockets);
+    json_auto_t *config = bundle_document(layout);
     autofree char *text = bundle_text(config, err);
     if (!text)
         return error_result(err);

@@ -8,10 +8,9 @@
 
 /* NULL when a string is not UTF-8, which makes json_pack() fail in turn. */
 json_t *bundle_strings(const char *const *texts);
-/* The config, for a runtime to add to; NULL as above. `sockets` may be NULL here. */
-json_t *bundle_document(const struct layout *layout, const char *sockets);
+/* The config, for a runtime to add to; NULL as above. */
+json_t *bundle_document(const struct layout *layout);
 /* Accepts NULL, and fails for it. */
 char *bundle_text(const json_t *document, struct error *err);
 
-/* `sockets` is the host's folder for LAYOUT_SOCKETS. */
-int bundle_write(const char *folder, const struct layout *layout, const char *sockets, struct error *err);
+int bundle_write(const char *folder, const struct layout *layout, struct error *err);

@@ -58,6 +58,14 @@ static void add_network(struct layout *layout, const struct warmcell_network *ne
     strv_extend(&layout->addresses, network->addresses);
     for (const char *const *at = network->resolvers; at && *at; at++)
         STRV_ADD(&layout->argv, "--resolver", *at);
+}
+
+/* For a shim inside the sandbox. */
+static void add_shim(struct layout *layout, const struct warmcell_sandbox_spec *spec)
+{
+    const struct warmcell_network *network = spec->network;
+    if (spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER)
+        strv_add(&layout->argv, "--lifeline");
     if (network->guest_port) {
         strv_add(&layout->argv, "--port");
         strv_addf(&layout->argv, "%u", network->guest_port);
@@ -72,20 +80,18 @@ void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec
 {
     const struct warmcell_sandbox_settings *settings = spec->settings;
     struct strv *argv = &layout->argv;
-    strv_add(&layout->sources, settings->guest_path);
+    strv_add(&layout->sources, layout->has_shim ? settings->guest_path : settings->bare_guest_path);
     if (!layout->prefix)
         layout->prefix = "";
     strv_addf(&layout->targets, "%s/warmcell-guest", layout->prefix);
 
     STRV_ADD(argv, layout->targets.items[0], "--id", spec->id, "--build-root");
     strv_addf(argv, "%s" LAYOUT_STAGING, layout->prefix);
-    if (!spec->bootstrap_secret)
-        STRV_ADD(argv, "--socket-dir", LAYOUT_SOCKETS);
     strv_add(argv, "--disk");
     strv_addf(argv, "%" PRIu64, settings->disk);
     strv_extend(argv, settings->guest_args);
-    if (spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER)
-        strv_add(argv, "--lifeline");
+    if (layout->has_shim)
+        add_shim(layout, spec);
     add_network(layout, spec->network);
 
     STRV_ADD(argv, "--bind", "/proc", "/proc", "--bind", "/dev", "/dev");

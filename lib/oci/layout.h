@@ -8,7 +8,6 @@
 
 #define LAYOUT_HOSTNAME "sandbox"
 #define LAYOUT_STAGING "/staging" /* an empty folder */
-#define LAYOUT_SOCKETS "/sockets" /* the one mount that is writable */
 
 /* Where a runtime that has an image as the root puts all else: below a folder that commands cannot enter. */
 #define LAYOUT_IN_IMAGE "/.warmcell/guest"
@@ -18,6 +17,7 @@ extern const char *const layout_capabilities[];
 
 struct layout {
     const char *prefix;  /* of LAYOUT_STAGING and the targets; a runtime may set it before layout_make() */
+    bool has_shim;       /* the shim is inside, and is reached over TCP; a runtime may set this too */
     struct strv sources; /* on the host, each to mount read-only */
     struct strv targets;
     struct strv argv; /* the runtime may add to it */
@@ -26,8 +26,7 @@ struct layout {
     char *image; /* the name of one that layout_show_image() has to add, or NULL */
 };
 
-/* The runtime also provides /proc and /dev. A guest that is reached over TCP gets no sockets, and the runtime
- * adds --secret. */
+/* The runtime also provides /proc and /dev, and --secret for a shim. */
 void layout_make(struct layout *layout, const struct warmcell_sandbox_spec *spec);
 /* `rootfs` is NULL when the runtime makes the image the guest's first root. */
 void layout_show_image(struct layout *layout, const char *rootfs, const struct strv *env);

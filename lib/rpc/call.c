@@ -1,143 +1,231 @@
 #include "lib/rpc/call.h"
 
-#include <grpc/support/alloc.h>
+#include <endian.h>
 #include <string.h>
 
 #include "lib/base/text.h"
-#include "lib/rpc/internal.h"
-#include "lib/rpc/server.h"
+#include "lib/io/deferred.h"
 
-struct outgoing {
-    grpc_byte_buffer *buffer;
-    STAILQ_ENTRY(outgoing) link;
+/* What gRPC puts before each message. */
+struct __attribute__((packed)) prefix {
+    uint8_t is_compressed;
+    uint32_t length; /* big-endian */
 };
 
 struct rpc_call {
-    grpc_call *grpc;
-    struct rpc_loop *loop;
-    const struct rpc_method *method;
+    struct deferred step;
+    const struct rpc_service *service;
+    const struct rpc_route *route;
+    struct call_stream *stream; /* NULL once the call is finished or cancelled */
     struct rpc_call_events events;
     void *context;
-    unsigned references; /* the handler, and each batch */
 
-    struct rpc_tag closed;
-    int was_cancelled;
-
-    struct rpc_tag received;
-    grpc_byte_buffer *incoming;
+    struct buffer input;
+    size_t consumed; /* how much of `input` the stream has been told of */
     void *request;
-
-    struct rpc_tag sent;
-    STAILQ_HEAD(, outgoing) queue; /* while `sending`, its first entry is on its way */
     size_t queued;
-    bool sending;
-    bool sent_headers;
+
+    bool wants_request;
+    bool input_ended;
+    bool has_handler;
     bool finished;
-    bool sent_status;
-    enum rpc_code code;
-    grpc_slice details;
+    bool owes_cancelled;
+    bool owes_drained;
 };
 
-static void unreference(struct rpc_call *call)
+static void end_stream(struct rpc_call *call, enum rpc_code code, const char *text)
 {
-    if (--call->references)
+    struct call_stream *stream = TAKE(call->stream);
+    if (stream)
+        stream->ops->finish(stream, code, text);
+    deferred_schedule(&call->step);
+}
+
+/* To the handler, it looks as if the client had left. */
+static void abandon(struct rpc_call *call, enum rpc_code code, const char *text)
+{
+    call->finished |= !call->has_handler;
+    call->owes_cancelled = true;
+    end_stream(call, code, text);
+}
+
+static void consume_through(struct rpc_call *call, size_t offset)
+{
+    if (offset <= call->consumed)
         return;
-    rpc_message_free(call->request);
-    grpc_slice_unref(call->details);
-    grpc_call_unref(call->grpc);
-    free(call);
+    call->stream->ops->consumed(call->stream, offset - call->consumed);
+    call->consumed = offset;
 }
 
-static void start(struct rpc_call *call, const grpc_op *ops, size_t count, struct rpc_tag *tag,
-                  void (*done)(struct rpc_tag *, bool))
+/* Returns whether `request` now holds the next one, or is NULL for the end. A request that is too large is
+ * refused by its prefix, before it takes any memory. */
+static bool take_request(struct rpc_call *call)
 {
-    call->references++;
-    rpc_start_batch(call->grpc, ops, count, rpc_tag_arm(tag, call->loop, done));
-}
-
-static void was_sent(struct rpc_tag *tag, bool succeeded);
-
-static void end_send(struct rpc_call *call)
-{
-    call->sending = false;
-    if (call->queued) {
-        autofree struct outgoing *first = STAILQ_FIRST(&call->queue);
-        STAILQ_REMOVE_HEAD(&call->queue, link);
-        grpc_byte_buffer_destroy(first->buffer);
-        call->queued--;
+    struct prefix prefix = {0};
+    size_t size = buffer_size(&call->input);
+    if (size >= sizeof prefix)
+        memcpy(&prefix, buffer_data(&call->input), sizeof prefix);
+    size_t length = be32toh(prefix.length);
+    if (prefix.is_compressed) {
+        abandon(call, RPC_UNIMPLEMENTED, "a request must not be compressed");
+        return false;
     }
+    if (length > call->service->largest_request) {
+        autofree char *text = xformat("a request is limited to %zu bytes", call->service->largest_request);
+        abandon(call, RPC_RESOURCE_EXHAUSTED, text);
+        return false;
+    }
+
+    size_t whole = sizeof prefix + length;
+    if (size >= whole) {
+        call->request = rpc_message_unpack(call->route->method->request,
+                                           buffer_data(&call->input) + sizeof prefix, length);
+        consume_through(call, whole);
+        buffer_drop(&call->input, whole);
+        call->consumed -= whole;
+    } else if (!call->input_ended) {
+        consume_through(call, size);
+        return false;
+    }
+    if (call->request || (!size && call->has_handler))
+        return true;
+    abandon(call, RPC_INVALID_ARGUMENT, "a request is missing or malformed");
+    return false;
 }
 
-/* Headers, the last message and the status share a batch when they can, and so one write. That one always
- * ends on the loop, since it keeps the call alive until then. */
-static void send_first(struct rpc_call *call)
+static void deliver_request(struct rpc_call *call)
 {
-    grpc_op ops[3];
-    size_t count = 0;
-    if (!call->sent_headers)
-        ops[count++] = (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA};
-    if (call->queued)
-        ops[count++] =
-            (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message = {STAILQ_FIRST(&call->queue)->buffer}};
-    call->sent_status = call->finished && call->queued <= 1;
-    if (call->sent_status)
-        ops[count++] =
-            (grpc_op){.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-                      .data.send_status_from_server = {.status = (grpc_status_code)call->code,
-                                                       .status_details = call->code ? &call->details : NULL}};
-    call->sent_headers = call->sending = true;
-    if (call->sent_status)
-        start(call, ops, count, &call->sent, was_sent);
-    else if (rpc_try_batch(call->grpc, ops, count, rpc_tag_arm(&call->sent, call->loop, was_sent)))
-        end_send(call);
-    else
-        call->references++;
+    const struct rpc_service *service = call->service;
+    bool is_first = !call->has_handler;
+    call->wants_request = false;
+    call->has_handler = true;
+    if (is_first && service->intercept)
+        service->intercept(call, call->route, call->request, service->context);
+    else if (is_first)
+        call->route->handle(call, call->request, service->context);
+    else if (call->events.received)
+        call->events.received(call->context, call->request);
 }
 
-static void send_next(struct rpc_call *call)
+static void notify(const struct rpc_call *call, bool *owed, void (*event)(void *context))
 {
-    while (!call->sending && !call->sent_status && (call->queued || call->finished))
-        send_first(call);
+    bool is_due = *owed && event && !call->finished;
+    *owed = false;
+    if (is_due)
+        event(call->context);
 }
 
-static void was_sent(struct rpc_tag *tag, bool succeeded)
+/* Every callback of a handler runs from here, and so never inside a call of its own. */
+static void step(struct deferred *work)
 {
-    (void)succeeded; /* a failure means that the client has gone, which was_closed() reports */
-    struct rpc_call *call = CONTAINER_OF(tag, struct rpc_call, sent);
-    end_send(call);
-    send_next(call);
-    if (!call->sending && call->events.drained)
-        call->events.drained(call->context);
-    unreference(call);
+    struct rpc_call *call = CONTAINER_OF(work, struct rpc_call, step);
+    if (call->finished) {
+        rpc_message_free(call->request);
+        buffer_clear(&call->input);
+        free(call);
+        return;
+    }
+    notify(call, &call->owes_cancelled, call->events.cancelled);
+    notify(call, &call->owes_drained, call->events.drained);
+    if (call->wants_request && !call->finished && (!call->stream || take_request(call)))
+        deliver_request(call);
+}
+
+static void data_arrived(void *context, const uint8_t *data, size_t size)
+{
+    struct rpc_call *call = context;
+    buffer_add(&call->input, data, size);
+    if (call->wants_request)
+        deferred_schedule(&call->step);
+}
+
+static void input_ended(void *context)
+{
+    struct rpc_call *call = context;
+    call->input_ended = true;
+    deferred_schedule(&call->step);
+}
+
+static void output_sent(void *context, size_t size)
+{
+    (void)size;
+    struct rpc_call *call = context;
+    if (buffer_size(&call->stream->output))
+        return;
+    call->queued = 0;
+    call->owes_drained = true;
+    deferred_schedule(&call->step);
+}
+
+static void cancelled(void *call)
+{
+    abandon(call, RPC_CANCELLED, "");
+}
+
+void rpc_serve(const struct rpc_service *service, struct call_stream *stream, const char *path)
+{
+    static const struct call_stream_events events = {data_arrived, input_ended, output_sent, cancelled};
+    const struct rpc_route *route = service->routes;
+    while (route->method && strcmp(route->method->path, path) != 0)
+        route++;
+    if (!route->method) {
+        stream->ops->finish(stream, RPC_UNIMPLEMENTED, "this version of warmcell has no such method here");
+        return;
+    }
+    struct rpc_call *call = xmalloc(sizeof *call);
+    *call = (struct rpc_call){.step.run = step,
+                              .service = service,
+                              .route = route,
+                              .stream = stream,
+                              .input.sensitive = route->method->sensitive,
+                              .wants_request = true};
+    stream->output.sensitive = route->method->sensitive;
+    stream->events = &events;
+    stream->context = call;
+}
+
+void rpc_call_listen(struct rpc_call *call, const struct rpc_call_events *events, void *context)
+{
+    call->events = *events;
+    call->context = context;
+}
+
+void rpc_call_receive(struct rpc_call *call)
+{
+    rpc_message_free(TAKE(call->request));
+    call->wants_request = true;
+    deferred_schedule(&call->step);
+}
+
+const struct rpc_peer *rpc_call_peer(const struct rpc_call *call)
+{
+    return call->stream->peer;
 }
 
 static void enqueue(struct rpc_call *call, const void *response)
 {
-    struct outgoing *outgoing = xcalloc(1, sizeof *outgoing);
-    outgoing->buffer = rpc_pack(response, call->method->sensitive);
-    STAILQ_INSERT_TAIL(&call->queue, outgoing, link);
-    call->queued++;
+    size_t length = protobuf_c_message_get_packed_size(response);
+    const struct prefix prefix = {.length = htobe32((uint32_t)length)};
+    uint8_t *bytes = buffer_extend(&call->stream->output, sizeof prefix + length);
+    protobuf_c_message_pack(response, mempcpy(bytes, &prefix, sizeof prefix));
 }
 
 size_t rpc_call_send(struct rpc_call *call, const void *response)
 {
+    if (!call->stream)
+        return 0;
     enqueue(call, response);
-    send_next(call);
+    call->queued++;
+    call->stream->ops->flush(call->stream);
     return call->queued;
-}
-
-static void finish(struct rpc_call *call)
-{
-    call->events = (struct rpc_call_events){0};
-    call->finished = true;
-    send_next(call);
-    unreference(call);
 }
 
 void rpc_call_reply(struct rpc_call *call, const void *last_response)
 {
-    enqueue(call, last_response);
-    finish(call);
+    if (call->stream)
+        enqueue(call, last_response);
+    call->finished = true;
+    end_stream(call, RPC_OK, "");
 }
 
 void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...)
@@ -147,100 +235,8 @@ void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format
     autofree char *whole = xvformat(format, arguments);
     va_end(arguments);
 
-    autofree char *text = xstrndup(whole, 1000); /* clients refuse trailers that are much longer */
+    autofree char *text = xstrndup(whole, CALL_LONGEST_STATUS);
     text_make_printable(text);
-    call->code = code;
-    call->details = grpc_slice_from_copied_string(text);
-    finish(call);
-}
-
-static void was_received(struct rpc_tag *tag, bool succeeded)
-{
-    (void)succeeded;
-    struct rpc_call *call = CONTAINER_OF(tag, struct rpc_call, received);
-    bool arrived = call->incoming;
-    void *request = rpc_unpack(TAKE(call->incoming), call->method->request, call->method->sensitive);
-    if (!call->events.received) {
-        rpc_message_free(request);
-    } else {
-        if (arrived && !request)
-            grpc_call_cancel_with_status(call->grpc, GRPC_STATUS_INVALID_ARGUMENT, "a request is malformed",
-                                         NULL);
-        call->request = request;
-        call->events.received(call->context, request);
-    }
-    unreference(call);
-}
-
-void rpc_call_receive(struct rpc_call *call)
-{
-    rpc_message_free(TAKE(call->request));
-    const grpc_op op = {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message = {&call->incoming}};
-    start(call, &op, 1, &call->received, was_received);
-}
-
-void rpc_call_listen(struct rpc_call *call, const struct rpc_call_events *events, void *context)
-{
-    call->events = *events;
-    call->context = context;
-}
-
-const struct rpc_method *rpc_call_method(const struct rpc_call *call)
-{
-    return call->method;
-}
-
-char *rpc_call_peer_name(const struct rpc_call *call)
-{
-    grpc_auth_context *context = grpc_call_auth_context(call->grpc);
-    grpc_auth_property_iterator names =
-        grpc_auth_context_find_properties_by_name(context, GRPC_X509_CN_PROPERTY_NAME);
-    const grpc_auth_property *name = grpc_auth_property_iterator_next(&names);
-    char *result = name ? rpc_text((ProtobufCBinaryData){name->value_length, (uint8_t *)name->value}) : NULL;
-    grpc_auth_context_release(context);
-    return result;
-}
-
-/* libgrpc writes "ipv4:192.0.2.1:5", or "ipv6:%5B::1%5D:5". */
-char *rpc_call_peer_address(const struct rpc_call *call)
-{
-    char *peer = grpc_call_get_peer(call->grpc);
-    const char *four = text_after(peer, "ipv4:");
-    const char *six = text_after(peer, "ipv6:%5B");
-    char *result = four ? xstrdup(four) : NULL;
-    if (six)
-        result = xformat("[%.*s]%s", (int)strcspn(six, "%"), six, strrchr(six, ':'));
-    gpr_free(peer);
-    return result;
-}
-
-static void was_closed(struct rpc_tag *tag, bool succeeded)
-{
-    (void)succeeded;
-    struct rpc_call *call = CONTAINER_OF(tag, struct rpc_call, closed);
-    if (call->events.cancelled) /* it closed before the handler finished it */
-        call->events.cancelled(call->context);
-    unreference(call);
-}
-
-void rpc_call_dispatch(struct rpc_loop *loop, grpc_call *grpc, grpc_byte_buffer *payload,
-                       const struct rpc_route *route, void *context)
-{
-    struct rpc_call *call = xmalloc(sizeof *call);
-    *call = (struct rpc_call){.grpc = grpc, .loop = loop, .references = 1, .details = grpc_empty_slice()};
-    STAILQ_INIT(&call->queue);
-    const grpc_op op = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
-                        .data.recv_close_on_server = {&call->was_cancelled}};
-    start(call, &op, 1, &call->closed, was_closed);
-
-    if (!route) {
-        rpc_call_fail(call, RPC_UNIMPLEMENTED, "this version of warmcell has no such method here");
-        return;
-    }
-    call->method = route->method;
-    call->request = rpc_unpack(payload, call->method->request, call->method->sensitive);
-    if (call->request)
-        route->handle(call, call->request, context);
-    else
-        rpc_call_fail(call, RPC_INVALID_ARGUMENT, "the request is missing, malformed or too large");
+    call->finished = true;
+    end_stream(call, code, text);
 }

@@ -48,6 +48,13 @@ struct rpc_status {
     char text[1024]; /* printable, whatever the peer sent */
 };
 
+/* A header that a client sends with a command that has a timeout, in microseconds; see guest.proto. */
+#define RPC_COMMAND_TIMEOUT_HEADER "warmcell-timeout-us"
+
+/* NULL when it is malformed. */
+void *rpc_message_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size);
+/* For memory from malloc() that held a message. Accepts NULL. */
+void rpc_wipe_and_free(void *pointer);
 /* Frees a message that was received. Accepts NULL. */
 void rpc_message_free(void *message);
 void rpc_message_free_at(void *address_of_pointer);

@@ -26,6 +26,7 @@ struct plan {
     struct address gateway;
     bool ipv6;
     bool tcp_guests;
+    bool host_shims;
     uint16_t gate_port;
     struct address public_address; /* all zero when no client is on another host */
     unsigned first_public_port;
@@ -102,6 +103,7 @@ struct member {
     bool lingers;       /* in the table, though it is no longer live */
     int namespace;      /* descriptors, or -1 */
     int port_holder;
+    uint16_t listener_port; /* of `port_holder`, when that listens for a shim on this host; else 0 */
     struct gate_sockets sockets;
     struct lookups lookups;
     int64_t spent_until;   /* its look-ups have used their share of the loop up to then */

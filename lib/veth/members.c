@@ -2,6 +2,7 @@
  * kernel many milliseconds; the table changes on the loop, which takes it a fraction of one. */
 #include <unistd.h>
 
+#include "lib/base/tcp_socket.h"
 #include "lib/base/tree.h"
 #include "lib/veth/internal.h"
 
@@ -97,6 +98,16 @@ static bool hold_port(struct member *member, unsigned port)
     return true;
 }
 
+/* For a shim on this host, which accepts from it; so nothing is forwarded. */
+static bool listen_on_port(struct member *member, unsigned port)
+{
+    struct sockaddr_storage name;
+    socklen_t length = endpoint_to_socket(&member->veth->plan.public_address, (uint16_t)port, &name);
+    member->port_holder = tcp_listen(&name, length);
+    member->listener_port = (uint16_t)port;
+    return member->port_holder >= 0;
+}
+
 /* Ports and addresses are taken in turn, so that each rests for as long as it can. */
 static int take_port(struct member *member, struct error *err)
 {
@@ -104,7 +115,8 @@ static int take_port(struct member *member, struct error *err)
     const struct plan *plan = &veth->plan;
     unsigned count = plan->last_public_port - plan->first_public_port + 1;
     for (unsigned i = 0; i < count; i++) {
-        if (hold_port(member, plan->first_public_port + veth->ports_tried++ % count))
+        unsigned port = plan->first_public_port + veth->ports_tried++ % count;
+        if (plan->host_shims ? listen_on_port(member, port) : hold_port(member, port))
             return 0;
         if (errno != EADDRINUSE)
             return error_errno(err, "cannot take a port for clients on other hosts");
@@ -171,15 +183,16 @@ static void hand_over(const struct member *member)
     autofree char *six =
         link->address6.family ? xformat("%s/128", address_format(&link->address6).text) : NULL;
     struct address_text resolver = address_format(&link->gateway);
-    const struct warmcell_network network = {.size = sizeof network,
-                                             .attachment = WARMCELL_ATTACHMENT_VETH,
-                                             .namespace_path = path,
-                                             .addresses = (const char *const[]){four, six, NULL},
-                                             .resolvers = (const char *const[]){resolver.text, NULL},
-                                             .public_port = link->public_port,
-                                             .guest_port =
-                                                 link->public_port || link->open_to_host ? GUEST_PORT : 0,
-                                             .bootstrap_port = link->open_to_host ? BOOTSTRAP_PORT : 0};
+    const struct warmcell_network network = {
+        .size = sizeof network,
+        .attachment = WARMCELL_ATTACHMENT_VETH,
+        .namespace_path = path,
+        .addresses = (const char *const[]){four, six, NULL},
+        .resolvers = (const char *const[]){resolver.text, NULL},
+        .public_port = member->listener_port ? member->listener_port : link->public_port,
+        .public_listener = member->listener_port ? member->port_holder : 0,
+        .guest_port = link->public_port || link->open_to_host ? GUEST_PORT : 0,
+        .bootstrap_port = link->open_to_host ? BOOTSTRAP_PORT : 0};
     host->finished(host, member->op, member->result, member->err.text, &network);
 }
 

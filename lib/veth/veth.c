@@ -138,6 +138,7 @@ static int check_host(struct veth *veth, const struct warmcell_policy_setup *set
     struct plan *plan = &veth->plan;
     plan->ipv6 = host->option_integer(host, "ipv6") && host_forwards_ipv6();
     plan->tcp_guests = setup->flags & WARMCELL_POLICY_TCP_GUESTS;
+    plan->host_shims = setup->flags & WARMCELL_POLICY_HOST_SHIMS;
     if (setup->public_address && !address_parse(setup->public_address, &plan->public_address))
         return error_set(err, EINVAL, "%s is not an address", setup->public_address);
     if (plan->public_address.family == AF_INET6 && !plan->ipv6)

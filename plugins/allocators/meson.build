@@ -3,7 +3,7 @@ subdir('kata')
 allocators = {
   'gvisor': [files('gvisor/gvisor.c', 'gvisor/read_only.c'), [local]],
   'process': [files('process/filter.c', 'process/ids.c', 'process/process.c'), [local, dependency('libseccomp')]],
-  'kata': [kata_sources, [oci, plugin_support, rules, rpc, rpc_shared]],
+  'kata': [kata_sources, [oci, plugin_support, rules, rpc_client]],
   'kubernetes': [
     files(
       'kubernetes/pod_watch.c',

@@ -91,6 +91,9 @@ static int relay_output(warmcell_process *process, int64_t timeout, struct warmc
         if (event->type == WARMCELL_EVENT_EXIT) {
             if (event->commit_error)
                 log_error("the script's changes to its environment were refused: %s", event->commit_error);
+            if (event->out_of_memory)
+                log_error("the command was " OUT_OF_MEMORY_FORMAT,
+                          format_size((int64_t)event->memory_limit).text);
             if (event->timed_out)
                 log_error("the command timed out after %s", format_duration(timeout).text);
             return event->exit_code >= 0 && event->exit_code <= 255

@@ -4,6 +4,9 @@
 #include "programs/cli/command.h"
 #include "sdk/c/warmcell.h"
 
+/* For a command with `out_of_memory`, and its `memory_limit` as text. */
+#define OUT_OF_MEMORY_FORMAT "killed because the sandbox ran out of memory; sandbox.memory is %s"
+
 #define FLAG_SCRIPT(script) \
     { \
         "-c", "SCRIPT", "run a bash script, in place of -- ARGV...", .text = (script) \

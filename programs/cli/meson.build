@@ -42,4 +42,4 @@ cli_sources = files(
   'image/tidy.c',
   'image/tool.c',
 )
-cli_dependencies = [client, image, manager, plugin_check, rpc_shared, sim]
+cli_dependencies = [client, image, manager, plugin_check, sim]

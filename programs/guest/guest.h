@@ -4,16 +4,20 @@
 #include <sys/queue.h>
 #include <uv.h>
 
+#include "programs/guest/channel.h"
 #include "programs/guest/commands/environment.h"
 #include "programs/guest/commands/stdio.h"
 #include "programs/guest/files/resolve.h"
-#include "programs/guest/fuse.h"
+#include "programs/guest/idle.h"
+#include "programs/guest/memory.h"
 #include "programs/guest/shell/shell.h"
 
 struct guest {
     const struct settings *settings;
     uv_loop_t loop;
-    struct fuse fuse;
+    struct channel channel;
+    struct idle idle;
+    struct memory_relief memory;
     struct roots roots;
 
     struct keepers keepers;

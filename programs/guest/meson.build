@@ -1,17 +1,7 @@
-if get_option('guest') != ''
-  custom_target(
-    input: get_option('guest'),
-    output: 'warmcell-guest',
-    command: ['cp', '-f', '@INPUT@', '@OUTPUT@'],
-    build_by_default: true,
-  )
-  subdir_done()
-endif
-
 # It names no libc and no versions of symbols, so that it loads beside glibc and musl alike.
 hook = shared_module(
   'hook',
-  files('commands/link.c', 'shell/answers.c', 'shell/hook.c', 'shell/rehearsal.c'),
+  files('commands/link.c', 'shell/hook.c', 'shell/rehearsal.c'),
   name_prefix: '',
   include_directories: top,
   c_args: ['-U_FORTIFY_SOURCE', '-fno-stack-protector', '-g0'],
@@ -24,21 +14,21 @@ hook_header = custom_target(
   capture: true,
 )
 
-# Static, so that it runs in any image.
-guest = executable(
-  'warmcell-guest',
+guest_dependencies = [channel, rpc]
+guest_library = static_library(
+  'guest',
   files(
-    'fuse.c',
-    'main.c',
+    'channel.c',
+    'flags.c',
+    'idle.c',
+    'memory.c',
     'probe.c',
     'routes.c',
-    'secret.c',
     'server.c',
     'settings.c',
-    'warm_up.c',
+    'start.c',
     'boot/container.c',
     'boot/etc.c',
-    'boot/lifeline.c',
     'boot/privileges.c',
     'boot/root.c',
     'boot/seed.c',
@@ -52,10 +42,11 @@ guest = executable(
     'commands/keeper.c',
     'commands/keepers.c',
     'commands/launch.c',
-    'commands/link.c',
     'commands/launch_request.c',
+    'commands/link.c',
     'commands/pipes.c',
     'commands/process.c',
+    'commands/process_table.c',
     'commands/stdio.c',
     'files/grep.c',
     'files/listing.c',
@@ -71,10 +62,20 @@ guest = executable(
     'shell/shell.c',
   ),
   hook_header,
-  dependencies: [rpc, rpc_static, dependency('libuv-static', static: true), dependency('libpcre2-8', static: true)],
-  link_args: ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-warnings', '-Wl,--wrap=bind,--wrap=sched_getcpu', '-lstdc++', '-lm'],
-  pie: false,
-  c_args: '-fPIE',
-  install: true,
-  install_dir: private_dir / 'guest',
+  dependencies: guest_dependencies,
 )
+foreach package : ['libprotobuf-c', 'libuv-static', 'libpcre2-8']
+  guest_dependencies += dependency(package, static: true)
+endforeach
+guest = declare_dependency(link_with: guest_library, dependencies: guest_dependencies)
+
+# Static, so that they run in any image. libuv and OpenSSL name glibc's look-ups of hosts and users, which neither
+# program calls; the linker warns of those all the same.
+static_program = {
+  'link_args': ['-static-pie', '-Wl,--gc-sections', '-Wl,--no-fatal-warnings'],
+  'pie': false,
+  'c_args': '-fPIE',
+  'install': true,
+  'install_dir': private_dir / 'guest',
+}
+executable('warmcell-guest', 'main.c', dependencies: guest, kwargs: static_program)

@@ -2,6 +2,8 @@
 
 #include <stdint.h>
 
+#include "programs/guest/guest.h"
+
 enum {
     TIMEOUT_MS = 1500 /* a lost SYN is sent again after 1 s */
 };
@@ -55,8 +57,15 @@ static void timed_out(uv_timer_t *timer)
     finish(timer->data, UV_ETIMEDOUT);
 }
 
-void probe_start(uv_loop_t *loop, struct rpc_call *call, const PROTO(ProbeRequest) * request)
+void serve_probe(struct rpc_call *call, const void *message, void *context)
 {
+    struct guest *guest = context;
+    uv_loop_t *loop = &guest->loop;
+    const PROTO(ProbeRequest) *request = message;
+    if (strcmp(request->sandbox_id, guest->settings->id) != 0) {
+        rpc_call_fail(call, RPC_NOT_FOUND, "this is another sandbox");
+        return;
+    }
     union {
         struct sockaddr any;
         struct sockaddr_in four;

@@ -3,6 +3,7 @@
 #include "programs/guest/commands/background.h"
 #include "programs/guest/commands/exec.h"
 #include "programs/guest/files/service.h"
+#include "programs/guest/probe.h"
 
 const struct rpc_route guest_routes[] = {
     {&RPC_EXEC, serve_exec},
@@ -22,5 +23,6 @@ const struct rpc_route guest_routes[] = {
     {&RPC_RENAME, serve_rename},
     {&RPC_LIST_FILES, serve_list_files},
     {&RPC_GREP, serve_grep},
+    {&RPC_PROBE, serve_probe}, /* the shim passes it on from the manager alone */
     {0},
 };

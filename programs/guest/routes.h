@@ -1,6 +1,6 @@
-/* The calls that a guest serves to its client. Their context is the struct guest. */
+/* The calls that a guest serves. Their context is the struct guest. */
 #pragma once
 
-#include "lib/rpc/server.h"
+#include "lib/rpc/call.h"
 
 extern const struct rpc_route guest_routes[];

@@ -1,9 +1,7 @@
-/* The process that serves gRPC. It prints "ready" when both of its sockets listen, and returns only on
- * failure. */
+/* The process that serves calls. It returns 0 when the shim has gone. */
 #pragma once
 
-#include "programs/guest/secret.h"
 #include "programs/guest/settings.h"
 
-/* `init` is the socket on which it asks for keepers. It wipes `secret` once it listens. */
-int server_run(const struct settings *settings, struct secret *secret, int init, struct error *err);
+/* `init` is the socket on which it asks for keepers. */
+int server_run(const struct settings *settings, int channel, int init, struct error *err);

@@ -3,39 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
-struct flag {
-    const char *name;
-    bool *toggle;
-    const char **text;
-    uint64_t *number;
-    struct strv *list;
-    struct strv *second_list;
-};
-
-/* Returns how many values it took. */
-static int take_values(const struct flag *flag, char **values, struct error *err)
-{
-    if (flag->toggle) {
-        *flag->toggle = true;
-        return 0;
-    }
-    if (!values[0] || (flag->second_list && !values[1]))
-        return error_set(err, EINVAL, "%s lacks a value", flag->name);
-
-    int64_t number = 0;
-    if (flag->number && parse_size(values[0], &number, err) < 0)
-        return error_wrap(err, "%s", flag->name);
-    if (flag->number)
-        *flag->number = (uint64_t)number;
-    if (flag->text)
-        *flag->text = xstrdup(values[0]);
-    if (flag->list)
-        strv_add(flag->list, values[0]);
-    if (flag->second_list)
-        strv_add(flag->second_list, values[1]);
-    return flag->second_list ? 2 : 1;
-}
+#include "programs/guest/flags.h"
 
 int settings_parse(struct settings *settings, char **argv, struct error *err)
 {
@@ -65,26 +35,16 @@ int settings_parse(struct settings *settings, char **argv, struct error *err)
         {"--prepare", .text = &settings->prepared_etc},
         {"--container", .toggle = &settings->in_container},
         {"--lifeline-port", .number = &settings->lifeline_port},
+        {0},
     };
-
-    for (char **argument = argv + 1; *argument; argument++) {
-        size_t i = 0;
-        while (i < ARRAY_SIZE(flags) && strcmp(flags[i].name, *argument) != 0)
-            i++;
-        if (i == ARRAY_SIZE(flags))
-            return error_set(err, EINVAL, "unknown argument %s", *argument);
-        int taken = take_values(&flags[i], argument + 1, err);
-        if (taken < 0)
-            return taken;
-        argument += taken;
-    }
-
+    if (flags_parse(flags, argv, err) < 0)
+        return error_result(err);
+    if (getuid() != 0)
+        return error_set(err, EPERM, "it must start as user 0 of its sandbox");
     if (settings->install_path || settings->prepared_etc)
         return 0;
     if (!settings->id || !settings->file_roots.count || !settings->pids)
         return error_set(err, EINVAL, "an allocator starts this program in a sandbox; try `warmcell run`");
-    if (!settings->socket_dir && !(settings->port && settings->bootstrap_port))
-        return error_set(err, EINVAL, "it needs --socket-dir, or --port and --bootstrap-port");
     if (!settings->bootstrap_port != !settings->secret_path)
         return error_set(err, EINVAL, "--bootstrap-port and --secret need each other");
     if (settings->port > UINT16_MAX || settings->bootstrap_port > UINT16_MAX ||

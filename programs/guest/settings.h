@@ -8,6 +8,8 @@
 #include "lib/base/strv.h"
 #include "lib/base/units.h"
 
+#define SHIM_PROGRAM "warmcell-shim"
+
 enum {
     COMMAND_UID = 1000
 }; /* and its group */
@@ -24,12 +26,7 @@ struct settings {
 
     /* From the allocator. */
     const char *id;
-    const char *socket_dir;  /* may be NULL when there are both ports */
-    uint64_t port;           /* where it serves its client over TCP; 0 for nowhere */
-    uint64_t bootstrap_port; /* in place of the bootstrap socket; 0 for none */
-    const char *secret_path;
     struct strv resolvers;
-    bool lifeline;
     bool commands_die_first;
     bool no_lgetxattr;
 
@@ -46,6 +43,13 @@ struct settings {
     const char *install_path;
     const char *prepared_etc;
     bool in_container;
+
+    /* For a shim that is inside the sandbox. */
+    const char *socket_dir;  /* may be NULL when there are both ports */
+    uint64_t port;           /* where it serves its client over TCP; 0 for nowhere */
+    uint64_t bootstrap_port; /* in place of the bootstrap socket; 0 for none */
+    const char *secret_path;
+    bool lifeline;
     uint64_t lifeline_port;
 };
 

@@ -19,7 +19,7 @@ struct manager {
     struct store *store; /* NULL for a private manager */
     struct outputs outputs;
     struct listener *listener; /* either may be NULL */
-    struct rpc_server *remote;
+    struct remote *remote;
 
     struct engine engine;
     int64_t time_zero;                /* on the monotonic clock */
@@ -72,10 +72,15 @@ enum {
 };
 
 /* remote.c */
-struct rpc_server *remote_open(struct manager *manager, struct error *err);
+struct remote *remote_open(struct manager *manager, struct error *err);
+/* Takes no new connection. Both accept NULL. */
+void remote_drain(struct remote *remote);
+void remote_close(struct remote *remote);
 
 /* listener.c */
-extern const struct rpc_route control_routes[];
+/* Serves the control API on `fd`, which listens. It fills in what `service` lacks; `tls` may be NULL. */
+struct rpc_server *control_serve(struct manager *manager, struct rpc_service *service, struct tls_server *tls,
+                                 int fd);
 struct listener *listener_open(struct manager *manager, struct error *err);
 /* Lets those connect whom the manager's config admits. This and the next two accept NULL. */
 void listener_admit(struct listener *listener);

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "lib/base/log.h"
+#include "lib/io/deferred.h"
 #include "programs/manager/internal.h"
 #include "programs/manager/loop.h"
 #include "programs/manager/outputs/notify.h"
@@ -47,8 +48,7 @@ static void begin_stopping(struct daemon *daemon)
     if (!manager->options->is_private) /* the variable is then its owner's */
         notify_stopping();
     listener_drain(manager->listener);
-    if (manager->remote)
-        rpc_server_drain(manager->remote);
+    remote_drain(manager->remote);
     pools_halt(manager);
 }
 
@@ -206,10 +206,11 @@ static void clear(struct daemon *daemon)
 {
     struct manager *manager = &daemon->manager;
     listener_close(manager->listener);
-    if (manager->remote)
-        rpc_server_stop(manager->remote);
+    remote_close(manager->remote);
+    deferred_run(); /* the calls that were cut hear of it */
     engine_clear(&manager->engine);
     pools_free(manager);
+    deferred_run();
     loop_close(&manager->loop);
     rpc_loop_free(manager->rpc);
     mailbox_close(&manager->mailbox);
@@ -228,6 +229,7 @@ int manager_run(struct config *config, const struct manager_options *options, st
         free(daemon);
         return error_set(err, EMFILE, "cannot make an event loop");
     }
+    deferred_open(&manager->loop);
     daemon->state_lock = -1;
     manager->loop.data = daemon;
     manager->config = config_share(config);

@@ -1,4 +1,4 @@
-manager_dependencies = [core, rpc, jansson, dependency('sqlite3', version: '>=3.37'), dependency('libmicrohttpd')]
+manager_dependencies = [core, rpc_client, rpc_server, shared['libnghttp2'], jansson, dependency('sqlite3', version: '>=3.37'), dependency('libmicrohttpd')]
 
 manager_library = static_library(
   'manager',
@@ -11,11 +11,9 @@ manager_library = static_library(
     'api/allow.c',
     'api/claims.c',
     'api/denied.c',
-    'api/acceptor.c',
     'api/drain.c',
     'api/lease_calls.c',
     'api/listener.c',
-    'api/pending_connections.c',
     'api/reload.c',
     'api/remote.c',
     'api/reports.c',

@@ -1,6 +1,8 @@
 #include <inttypes.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "programs/cli/execution.h"
 #include "programs/mcp/tools.h"
 
 enum {
@@ -22,6 +24,9 @@ static void write_result(FILE *text, const struct warmcell_result *result, int64
 
     if (result->exit->commit_error)
         fprintf(text, "[its changes to the environment were not kept: %s]\n", result->exit->commit_error);
+    if (result->exit->out_of_memory)
+        fprintf(text, "[" OUT_OF_MEMORY_FORMAT "; its files are kept]\n",
+                format_size((int64_t)result->exit->memory_limit).text);
     if (result->exit->timed_out)
         fprintf(text, "[timed out after %" PRId64 " s, and was killed]\n", seconds);
     fprintf(text, "[exit code %d]", result->exit->exit_code);

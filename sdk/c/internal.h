@@ -6,7 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/strv.h"
-#include "lib/rpc/stream.h"
+#include "lib/rpc_client/stream.h"
 #include "sdk/c/control.h"
 #include "sdk/c/keys.h"
 

@@ -2,7 +2,7 @@
  * since making one is a fifth of a claim's time. No key is given out twice. */
 #pragma once
 
-#include "lib/rpc/identity.h"
+#include "lib/tls/identity.h"
 
 struct keys;
 

@@ -22,14 +22,14 @@ client_library = static_library(
     'files/upload.c',
     'files/writer.c',
   ),
-  dependencies: [rpc, jansson],
+  dependencies: [rpc_client, jansson],
 )
-client = declare_dependency(link_with: client_library, dependencies: [rpc, jansson])
+client = declare_dependency(link_with: client_library, dependencies: [rpc_client, jansson])
 
 libwarmcell_library = shared_library(
   'warmcell',
   link_whole: client_library,
-  dependencies: [rpc, rpc_shared, jansson],
+  dependencies: [rpc_client, jansson],
   link_args: '-Wl,-z,nodelete', # libgrpc's threads outlive a dlclose()
   soversion: 1,
   install: true,

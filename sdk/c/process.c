@@ -90,12 +90,14 @@ static int describe(const struct warmcell_command *theirs, struct description *d
 }
 
 static warmcell_process *open_process(warmcell_sandbox *sandbox, const struct rpc_method *method,
-                                      const void *request, bool is_last)
+                                      const void *request, int64_t command_timeout, bool is_last)
 {
     warmcell_process *process = xmalloc(sizeof *process);
     *process = (warmcell_process){.sandbox = sandbox,
                                   .attached = method == &RPC_ATTACH,
                                   .stream = rpc_stream_open(sandbox->client, method, NEVER)};
+    if (command_timeout > 0)
+        rpc_stream_add_header(process->stream, RPC_COMMAND_TIMEOUT_HEADER, command_timeout);
     rpc_stream_send(process->stream, request, is_last);
     return process;
 }
@@ -120,7 +122,8 @@ int warmcell_exec(warmcell_sandbox *sandbox, const struct warmcell_command *comm
     PROTO(ExecRequest) request = PROTO_INIT(EXEC_REQUEST);
     request.request_case = WARMCELL__V1__EXEC_REQUEST__REQUEST_START;
     request.start = &description.command;
-    *process = open_process(sandbox, &RPC_EXEC, &request, !description.command.has_stdin);
+    *process = open_process(sandbox, &RPC_EXEC, &request, description.command.timeout_us,
+                            !description.command.has_stdin);
 
     const PROTO(ExecResponse) *response = receive(*process);
     if (!response || response->event_case != WARMCELL__V1__EXEC_RESPONSE__EVENT_STARTED)
@@ -157,7 +160,7 @@ int warmcell_attach(warmcell_sandbox *sandbox, uint64_t id, uint64_t offset, uin
     request.order = id;
     request.offset = offset;
     request.no_output = !!flags;
-    *process = open_process(sandbox, &RPC_ATTACH, &request, true);
+    *process = open_process(sandbox, &RPC_ATTACH, &request, 0, true);
 
     const PROTO(AttachResponse) *response = receive(*process);
     if (!response || response->event_case != WARMCELL__V1__ATTACH_RESPONSE__EVENT_SKIPPED)
@@ -188,7 +191,9 @@ static bool translate(int kind, ProtobufCBinaryData output, PROTO(Exit) * exit, 
         *event = (struct warmcell_event){.type = WARMCELL_EVENT_EXIT,
                                          .exit_code = exit->code,
                                          .signal = exit->signal,
-                                         .timed_out = exit->timed_out};
+                                         .timed_out = exit->timed_out,
+                                         .out_of_memory = exit->out_of_memory,
+                                         .memory_limit = exit->memory_limit};
         if (exit->commit_error[0]) {
             text_make_printable(exit->commit_error);
             event->commit_error = exit->commit_error;

@@ -163,6 +163,10 @@ struct warmcell_event {
     const void *data; /* of output */
     size_t length;
     const char *commit_error; /* NULL, or why the script's changes to its environment were refused */
+    /* It was ended, with all that it started, because the sandbox ran out of memory. `exit_code` is 137. */
+    int32_t out_of_memory;
+    int32_t reserved;
+    uint64_t memory_limit; /* with `out_of_memory`: the pool's `sandbox.memory`, in bytes */
 };
 
 /* Returns once the sandbox has taken the command, and so has given it its place in the order. */

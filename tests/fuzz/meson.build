@@ -4,7 +4,6 @@ if sanitized or not is_variable('guest')
   subdir_done()
 endif
 
-guest_objects = static_library('guest_objects', objects: guest.extract_all_objects(recursive: false), build_by_default: false)
 rpc_links = ['-lgrpc', '-lgpr', '-lprotobuf-c', '-lssl', '-lcrypto']
 base_readers = ['lib/base/error', 'lib/base/memory', 'lib/base/strv', 'lib/base/text']
 rule_readers = ['lib/rules/address', 'lib/rules/cover', 'lib/rules/list', 'lib/rules/parse']
@@ -33,21 +32,33 @@ fuzzers = {
   ],
   'handle': [
     ['handle'],
-    ['lib/base/path', 'lib/base/unix_socket', 'sdk/c/handle', 'sdk/c/sandbox', 'lib/rpc/client', 'lib/rpc/identity'],
-    [client_library, rpc_library],
+    ['lib/base/path', 'lib/base/unix_socket', 'sdk/c/handle', 'sdk/c/sandbox', 'lib/rpc_client/client', 'lib/tls/identity'],
+    [client_library, rpc_client_library, rpc_library, tls_library],
     rpc_links + '-ljansson',
+  ],
+  'channel': [
+    ['channel'],
+    ['lib/base/buffer', 'lib/channel/frame', 'lib/io/buffered_socket', 'lib/io/deferred', 'programs/shim/relay'],
+    [],
+    ['-luv'],
+  ],
+  'http2': [
+    ['http2'],
+    ['lib/base/buffer', 'lib/io/deferred', 'lib/rpc/call', 'lib/rpc_server/headers', 'lib/rpc_server/http2'],
+    [rpc_library],
+    ['-lnghttp2', '-lprotobuf-c', '-luv'],
   ],
   'guest': [
     ['guest/calls', 'guest/commands', 'guest/guest', 'guest/mutator'],
     [
-      'lib/base/glob', 'lib/base/path', 'lib/base/walk', 'lib/rpc/codec', 'programs/guest/commands/background', 'programs/guest/commands/backlog',
+      'lib/base/glob', 'lib/base/path', 'lib/base/walk', 'lib/rpc/message', 'programs/guest/commands/background', 'programs/guest/commands/backlog',
       'programs/guest/commands/environment', 'programs/guest/commands/exec', 'programs/guest/commands/invocation', 'programs/guest/commands/pipes',
       'programs/guest/commands/process', 'programs/guest/files/grep', 'programs/guest/files/listing', 'programs/guest/files/moving', 'programs/guest/files/plan',
       'programs/guest/files/reading', 'programs/guest/files/resolve', 'programs/guest/files/search', 'programs/guest/files/task', 'programs/guest/files/write',
       'programs/guest/files/writing', 'programs/guest/shell/shell',
     ],
-    [guest_objects, rpc_library],
-    rpc_links + ['-luv', '-lpcre2-8', '-Wl,--wrap=fchown'],
+    [guest_library, rpc_library],
+    ['-lprotobuf-c', '-luv', '-lpcre2-8', '-Wl,--wrap=fchown'],
   ],
 }
 
@@ -90,4 +101,4 @@ foreach name, parts : fuzzers
 endforeach
 
 # So that the usual warnings, and the linters, see them too.
-static_library('fuzz_targets', own_files, dependencies: [core, ldns, rpc])
+static_library('fuzz_targets', own_files, dependencies: [core, ldns, rpc_server])

@@ -13,25 +13,31 @@ MAY_USE = {
     "proto": [],
     "lib/base": [],
     "lib/rules": ["abi", "lib/base"],
-    "lib/rpc": ["proto", "lib/base"],
+    "lib/io": ["lib/base"],
+    "lib/tls": ["lib/base"],
+    "lib/channel": ["lib/base"],
+    "lib/rpc": ["proto", "lib/io"],
+    "lib/rpc_client": ["lib/rpc", "lib/tls"],
+    "lib/rpc_server": ["lib/rpc", "lib/tls"],
     "lib/image": ["lib/base"],
     "lib/cgroup": ["lib/base"],
     "lib/plugin": ["abi", "lib/base"],
     "lib/estimator": ["abi", "lib/base"],
     "lib/oci": ["abi", "lib/base"],
-    "lib/local": ["lib/cgroup", "lib/image", "lib/oci", "lib/plugin", "lib/rules"],
+    "lib/local": ["lib/cgroup", "lib/channel", "lib/image", "lib/oci", "lib/plugin", "lib/rules"],
     "lib/dns_gate": ["lib/plugin", "lib/rules"],
     "lib/veth": ["lib/dns_gate"],
     "lib/kube": ["lib/plugin"],
     "lib/pod_policy": ["lib/kube", "lib/rules"],
     "core": ["lib/rules"],
-    "plugins/allocators": ["lib/local", "lib/kube", "lib/rpc"],
+    "plugins/allocators": ["lib/local", "lib/kube", "lib/rpc_client"],
     "plugins/estimators": ["lib/estimator", "lib/plugin"],
     "plugins/policies": ["lib/veth", "lib/pod_policy"],
-    "sdk/c": ["lib/rpc"],
+    "sdk/c": ["lib/rpc_client"],
     "programs/dns-gate": ["lib/dns_gate"],
-    "programs/guest": ["lib/rpc"],
-    "programs/manager": ["core", "lib/rpc"],
+    "programs/guest": ["lib/channel", "lib/rpc"],
+    "programs/shim": ["lib/cgroup", "lib/rpc_server", "programs/guest"],
+    "programs/manager": ["core", "lib/rpc_client", "lib/rpc_server"],
     "programs/sim": ["core"],
     "programs/plugin-check": ["programs/sim"],
     "programs/mcp": ["programs/cli"],  # it is a subcommand, and holds its sandbox as `run` does
@@ -40,7 +46,11 @@ MAY_USE = {
 UNLAYERED = {"bench", "examples", "tests"}
 
 # The one folder that may call each, and how its headers, symbols and files start.
-RESERVED_LIBRARIES = {"lib/rpc": r"(lib)?(grpc|gpr)[/_.]", "plugins/estimators": r"(lib)?gsl[/_.]"}
+RESERVED_LIBRARIES = {
+    "lib/rpc_client": r"(lib)?(grpc|gpr)[/_.]",
+    "lib/rpc_server": r"(lib)?nghttp2[/_.]",
+    "plugins/estimators": r"(lib)?gsl[/_.]",
+}
 STANDARD_HEADERS = r"(float|limits|stdarg|stdbool|stddef|stdint)\.h"  # all that abi/ may include
 LIBC_ONLY = {"lib/base", "lib/rules"}
 

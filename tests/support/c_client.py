@@ -78,7 +78,8 @@ class Client:
 
     def collect(self, call, **fields):
         ended = self.call(call, **fields)
-        return sdk.Result(ended.exit_code, *ended.streams, ended.timed_out, ended.truncated, None, ended.commit_error)
+        notes = ended.timed_out, ended.truncated, None, ended.commit_error, ended.out_of_memory
+        return sdk.Result(ended.exit_code, *ended.streams, *notes)
 
     def run(self, command, stdin=None, **options):
         return self.collect("run", stdin=stdin, close=1, **self._command(command, stdin is not None, **options))

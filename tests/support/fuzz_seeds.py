@@ -5,6 +5,7 @@ import json
 import re
 import struct
 
+from support import lone_shim as shim
 from support import wire
 from support.harness import ROOT
 
@@ -136,4 +137,41 @@ def guest():
     ]
 
 
-SEEDS = {make.__name__: make for make in (rules, gate, config, trace, handle, guest)}
+def channel():
+    def step(kind, data=b""):
+        return bytes([["guest", "zeros", "call", "send", "read", "leave", "time"].index(kind), len(data)]) + data
+
+    def says(*fields, **more):
+        return step("guest", shim.frame(*fields, **more))
+
+    begun = step("guest", shim.GREETING) + step("call", b"\0") + step("send", b"\0request")
+    much = says(shim.DATA, 1, length=32 << 10) + step("zeros", bytes(32)) + step("read")
+    return [
+        begun + says(shim.CREDIT, 1, shim.number(8)) + says(shim.DATA, 1, b"out") + says(shim.STATUS, 1, b"\5gone"),
+        begun + much + much + step("leave") + says(shim.DATA, 1, b"late") + says(shim.IDLE, 0, shim.number(1, 250)),
+        begun + step("time") + says(shim.PONG) + says(shim.MEMORY_FREED) + says(shim.OPEN, 2, b"/a"),
+    ]
+
+
+def http2():
+    def frame(kind, flags, stream, payload):
+        return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
+
+    def call(stream, method, *more):
+        pairs = [(":method", "POST"), (":scheme", "http"), (":authority", "a"), (":path", f"/warmcell.v1.{method}")]
+        block = "".join(f"\0{chr(len(name))}{name}{chr(len(value))}{value}" for name, value in [*pairs, *more])
+        return frame(1, 4, stream, block.encode())
+
+    def request(stream, name, last=False, **fields):
+        body = wire.message(name, **fields).SerializeToString()
+        return frame(0, last, stream, struct.pack(">BI", 0, len(body)) + body)
+
+    timeouts = ("grpc-timeout", "9S"), ("warmcell-timeout-us", "5")
+    return [
+        call(1, "Bootstrap/Ping", *timeouts) + request(1, "PingRequest", True, sandbox_id=" é%") + call(3, "No/No"),
+        call(1, "Guest/Exec") + request(1, "ExecRequest", stdin=b"a") + request(1, "ExecRequest", True, stdin=b"b"),
+        call(1, "Guest/Exec") + request(1, "ExecRequest", stdin=b"a" * 99) + frame(3, 0, 1, struct.pack(">I", 8)),
+    ]
+
+
+SEEDS = {make.__name__: make for make in (rules, gate, config, trace, handle, guest, channel, http2)}

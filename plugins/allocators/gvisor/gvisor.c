@@ -58,7 +58,7 @@ static int launch(const struct runtime *runtime, struct launch *launch, struct e
         (launch->layout->network && gvisor->is_from_2024 && hide_core_settings(err) < 0) ||
         (gvisor->is_from_2024 && hide_extended_attributes(err) < 0) ||
         (gvisor->directfs && make_sources_read_only(launch->layout, launch->folder, err) < 0) ||
-        bundle_write(launch->folder, launch->layout, launch->sockets, err) < 0)
+        bundle_write(launch->folder, launch->layout, err) < 0)
         return error_result(err);
 
     /* runsc inherits this. gVisor's kernel and its processes wake each other at every system call, and when
@@ -67,14 +67,13 @@ static int launch(const struct runtime *runtime, struct launch *launch, struct e
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 
     autostrv struct strv argv = {0};
-    STRV_ADD(
-        &argv, gvisor->runsc,
-        "--root=runsc", /* relative: when its socket's path is too long, runsc puts that in /run */
-        launch->layout->network ? "--network=sandbox" : "--network=none", /* both are gVisor's own stack */
-        "--ignore-cgroups",                                               /* it starts inside ours */
-        "--overlay2=none",                                                /* the root is read-only */
-        "--host-uds=create", /* the guest's sockets appear on the host; none of the host's can be opened */
-        "--file-access-mounts=exclusive"); /* else each look-up asks the host again */
+    STRV_ADD(&argv, gvisor->runsc,
+             "--root=runsc", /* relative: when its socket's path is too long, runsc puts that in /run */
+             launch->layout->network ? "--network=sandbox"
+                                     : "--network=none", /* both are gVisor's own stack */
+             "--ignore-cgroups",                         /* it starts inside ours */
+             "--overlay2=none",                          /* the root is read-only */
+             "--file-access-mounts=exclusive");          /* else each look-up asks the host again */
     strv_addf(&argv, "--platform=%s", gvisor->platform);
     strv_addf(&argv, "--directfs=%s", gvisor->directfs ? "true" : "false");
     if (geteuid() != 0)
@@ -118,9 +117,6 @@ static int find_runsc(struct gvisor *gvisor, const struct warmcell_host *host, s
                          " or later; " HOW_TO_INSTALL,
                          gvisor->runsc, date ? "too old" : "of no known release", version);
     gvisor->is_from_2024 = text_after(date, "2024");
-    /* The other platforms are quiet when idle. */
-    gvisor->runtime.pause_while_ready =
-        host->option_integer(host, "pause_ready") && strcmp(gvisor->platform, "systrap") == 0;
     gvisor->runtime.description = xformat("%s, platform %s", version, gvisor->platform);
     return 0;
 }
@@ -142,7 +138,8 @@ static int32_t gvisor_open(const struct warmcell_host *host, void **self, struct
         .isolation = WARMCELL_ISOLATION_USER_KERNEL,
         .memory_overhead = 64 * MIB,
         .host_tasks_per_process = 8,
-
+        .sleeps = true,
+        .sleeps_unclaimed = host->option_integer(host, "pause_ready"),
         .launch = launch,
         .free = gvisor_free,
     };
@@ -169,7 +166,7 @@ static const struct warmcell_option options[] = {
     {.name = "pause_ready",
      .type = WARMCELL_OPTION_BOOL,
      .default_value = "true",
-     .help = "stop ready sandboxes until they are claimed, since an idle systrap sandbox uses CPU"},
+     .help = "let ready sandboxes sleep, as idle leased ones do, since gVisor uses CPU even when it is idle"},
     {.name = "directfs",
      .type = WARMCELL_OPTION_BOOL,
      .default_value = "true",

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/rpc/stream.h"
+#include "lib/rpc_client/stream.h"
 #include "plugins/allocators/kata/containerd.pb-c.h"
 
 #define CTD(name) Ctd__##name

@@ -177,6 +177,7 @@ static int32_t kata_create(void *self, warmcell_op op, const struct warmcell_san
     container->secret = xstrdup(spec->bootstrap_secret);
     container->dies_with_manager = spec->flags & WARMCELL_SANDBOX_DIES_WITH_MANAGER;
     container->layout.prefix = spec->settings->rootfs ? "" : LAYOUT_IN_IMAGE;
+    container->layout.has_shim = true;
     layout_make(&container->layout, spec);
     return in_background(sandbox, run_start, started);
 }

@@ -128,7 +128,7 @@ char *spec_write(const struct site *site, struct layout *layout, const char *nam
         STRV_ADD(&layout->argv, "--bind", "/sys", "/sys"); /* gVisor's own */
     else
         strv_add(&layout->argv, "--commands-die-first");
-    json_auto_t *document = bundle_document(layout, NULL);
+    json_auto_t *document = bundle_document(layout);
     if (!document)
         return bundle_text(NULL, err);
     add_own_mounts(json_object_get(document, "mounts"), layout);

@@ -41,8 +41,7 @@ static void make_argv(const struct process *process, const struct launch *launch
         STRV_ADD(argv, "--cap-add", *capability);
 
     const struct layout *layout = launch->layout;
-    STRV_ADD(argv, "--proc", "/proc", "--dev", "/dev", "--dir", LAYOUT_STAGING, "--bind", launch->sockets,
-             LAYOUT_SOCKETS);
+    STRV_ADD(argv, "--proc", "/proc", "--dev", "/dev", "--dir", LAYOUT_STAGING);
     for (size_t i = 0; i < layout->sources.count; i++)
         STRV_ADD(argv, "--ro-bind", layout->sources.items[i], layout->targets.items[i]);
     strv_add(argv, "--");

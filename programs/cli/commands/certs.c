@@ -6,7 +6,7 @@
 #include "lib/base/files.h"
 #include "lib/base/path.h"
 #include "lib/base/units.h"
-#include "lib/rpc/authority.h"
+#include "lib/tls/authority.h"
 #include "programs/cli/command.h"
 #include "programs/cli/output.h"
 

@@ -29,9 +29,11 @@
 int container_install(const char *path, struct error *err)
 {
     autofree char *self = read_link(AT_FDCWD, "/proc/self/exe");
+    autofree char *own_folder = path_parent(self ? self : "/");
+    autofree char *shim = path_join(own_folder, SHIM_PROGRAM);
     autofree char *folder = path_parent(path);
-    if (!self || chmod(folder, 0700) < 0 || copy_file(self, path) < 0 || chmod(path, 0500) < 0)
-        return error_errno(err, "cannot copy the guest to %s", path);
+    if (chmod(folder, 0700) < 0 || copy_file(shim, path) < 0 || chmod(path, 0500) < 0)
+        return error_errno(err, "cannot copy %s to %s", shim, path);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /* A guest in a container that it cannot mount in, such as a pod's. Volumes take the place of --build-root,
  * and it runs three times:
  *
- *   --install PATH   in warmcell's image: copies itself into a volume
+ *   --install PATH   in warmcell's image: copies the shim, which holds the guest too, into a volume
  *   --prepare DIR    in the sandbox's image: fills DIR, which will be /etc, and the SRC of each --bind, which
  *                    will be the file root DST
  *   --container      in that image, with the volumes in their places: serves */

@@ -17,7 +17,6 @@
  * read. */
 #define PRIVATE "/.warmcell/guest"
 #define OLD_ROOT PRIVATE "/old"
-#define SOCKETS PRIVATE "/sockets"
 #define ANCHOR PRIVATE "/anchor"
 
 /* Something to mount in the new root. */
@@ -42,10 +41,8 @@ static void make_plan(struct plan *plan)
 {
     const struct settings *settings = plan->settings;
     struct piece *pieces =
-        xcalloc(settings->bind_sources.count + settings->file_roots.count + 2, sizeof *pieces);
+        xcalloc(settings->bind_sources.count + settings->file_roots.count + 1, sizeof *pieces);
     size_t count = 0;
-    if (settings->socket_dir)
-        pieces[count++] = (struct piece){.target = SOCKETS, .source = settings->socket_dir};
     pieces[count++] = (struct piece){.target = "/dev/shm"};
     for (size_t i = 0; i < settings->bind_sources.count; i++)
         pieces[count++] = (struct piece){.target = settings->bind_targets.items[i],
@@ -199,13 +196,11 @@ static int build(const struct plan *plan, struct error *err)
     return 0;
 }
 
-int root_build(struct settings *settings, struct error *err)
+int root_build(const struct settings *settings, struct error *err)
 {
     struct plan plan = {.settings = settings};
     make_plan(&plan);
     int result = build(&plan, err);
     free(plan.pieces);
-    if (settings->socket_dir)
-        settings->socket_dir = SOCKETS;
     return result;
 }

@@ -7,5 +7,4 @@
 
 #include "programs/guest/settings.h"
 
-/* Changes settings->socket_dir to where that folder is afterwards. */
-int root_build(struct settings *settings, struct error *err);
+int root_build(const struct settings *settings, struct error *err);

@@ -1,12 +1,9 @@
 #include "programs/guest/commands/descendants.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "lib/base/memory.h"
+#include "programs/guest/commands/process_table.h"
 
 struct family {
     pid_t *members; /* the first is the caller */
@@ -21,37 +18,19 @@ static bool is_member(const struct family *family, pid_t pid)
     return false;
 }
 
-/* The name in the middle of the line is the process's own choice, so the fields count from the last ')'. */
-static bool read_parent_and_group(int proc, pid_t pid, pid_t *parent, pid_t *group)
-{
-    char text[256];
-    snprintf(text, sizeof text, "%d/stat", pid);
-    autoclose int fd = openat(proc, text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    char *field = length > 0 ? memrchr(text, ')', (size_t)length) : NULL;
-    if (!field || field + 4 > text + length)
-        return false;
-    text[length] = '\0';
-    *parent = (pid_t)strtol(field + 4, &field, 10);
-    *group = (pid_t)strtol(field, NULL, 10);
-    return true;
-}
-
 /* Returns whether it found any that was not yet a member. */
 static bool signal_new_members(struct family *family, int number)
 {
     size_t before = family->count;
     autodir DIR *proc = opendir("/proc");
-    for (const struct dirent *entry = NULL; proc && (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        pid_t parent = 0;
-        pid_t group = 0;
-        if (pid <= 0 || is_member(family, pid) || !read_parent_and_group(dirfd(proc), pid, &parent, &group) ||
-            !is_member(family, parent))
+    for (pid_t pid = 0; process_table_next(proc, &pid);) {
+        struct process_entry process;
+        if (is_member(family, pid) || !process_table_read(proc, pid, &process) ||
+            !is_member(family, process.parent))
             continue;
         /* A command has a session of its own, so its groups hold nobody else. */
-        if (number == SIGSTOP && group > 1 && group != getpgrp())
-            kill(-group, SIGSTOP);
+        if (number == SIGSTOP && process.group > 1 && process.group != getpgrp())
+            kill(-process.group, SIGSTOP);
         kill(pid, number);
         family->members = xrealloc(family->members, family->count + 1, sizeof *family->members);
         family->members[family->count++] = pid;

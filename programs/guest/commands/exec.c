@@ -7,13 +7,11 @@
 
 enum {
     MAX_QUEUED_RESPONSES = 4,
-    CANCEL_TIMEOUT_MS = 100,
 };
 
 struct exec {
     struct rpc_call *call;
     struct process *process;
-    uv_timer_t end_of_input;
 };
 
 static void send_output(void *context, bool is_stderr, void *data, size_t size)
@@ -27,15 +25,9 @@ static void send_output(void *context, bool is_stderr, void *data, size_t size)
         process_pause(exec->process, true);
 }
 
-static void free_exec(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void send_ending(void *context, const struct ending *ending)
 {
-    struct exec *exec = context;
-    uv_close((uv_handle_t *)&exec->end_of_input, free_exec);
+    autofree struct exec *exec = context;
     PROTO(ExecResponse) response = PROTO_INIT(EXEC_RESPONSE);
     response.event_case = WARMCELL__V1__EXEC_RESPONSE__EVENT_EXIT;
     response.exit = (PROTO(Exit) *)&ending->exit;
@@ -50,19 +42,11 @@ static void receive_more(void *context)
     rpc_call_receive(((struct exec *)context)->call);
 }
 
-static void close_input(uv_timer_t *timer)
-{
-    process_close_stdin(((struct exec *)timer->data)->process);
-}
-
-/* A cancel first looks like the end of the requests. Input that broke off must not pass for all of it. */
 static void input_received(void *context, const void *message)
 {
     struct exec *exec = context;
     const PROTO(ExecRequest) *request = message;
-    if (!request)
-        uv_timer_start(&exec->end_of_input, close_input, CANCEL_TIMEOUT_MS, 0);
-    else if (request->request_case == WARMCELL__V1__EXEC_REQUEST__REQUEST_CLOSE_STDIN)
+    if (!request || request->request_case == WARMCELL__V1__EXEC_REQUEST__REQUEST_CLOSE_STDIN)
         process_close_stdin(exec->process);
     else if (request->request_case == WARMCELL__V1__EXEC_REQUEST__REQUEST_STDIN)
         process_write(exec->process, request->stdin.data, request->stdin.len);
@@ -94,9 +78,6 @@ void serve_exec(struct rpc_call *call, const void *message, void *guest)
         free(exec);
         return;
     }
-
-    uv_timer_init(&((struct guest *)guest)->loop, &exec->end_of_input);
-    exec->end_of_input.data = exec;
 
     PROTO(Started) started = PROTO_INIT(STARTED);
     started.order = process_sequence(exec->process);

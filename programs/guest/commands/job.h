@@ -2,10 +2,12 @@
  *
  * server -> init    one descriptor: the socket for a new keeper
  * server -> keeper  a job, with the descriptors below; then signals; shutting the socket down asks it to kill
- * keeper -> server  a verdict, when the command's own process has ended
+ * keeper -> server  a verdict, when the command's own process has ended; unless the keeper is reusable, the
+ *                   socket then closes when the last process that the command left has ended
  * server -> shell   its memory, then a job with only stdio; see programs/guest/shell/hook.c */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -43,6 +45,10 @@ struct job_signal {
     bool to_all; /* else to the command's process group */
 };
 
+/* The server sends this signal to a keeper whose command uses the most memory, and knows it only by its pid.
+ */
+#define KEEPER_OUT_OF_MEMORY SIGUSR1
+
 enum verdict_kind {
     VERDICT_ENDED,         /* `value` is a wait status */
     VERDICT_BAD_DIRECTORY, /* `value` is an errno, as below */
@@ -53,4 +59,5 @@ struct verdict {
     enum verdict_kind kind;
     int value;
     bool reusable; /* the keeper has no descendant left, and waits for another job */
+    bool out_of_memory;
 };

@@ -26,11 +26,23 @@ static bool reap(pid_t command, struct verdict *verdict, bool *ended)
     return child == 0;
 }
 
-static void drain(int signals)
+/* Takes the signals that are pending. Returns whether one says to kill for memory. */
+static bool drain(int signals)
 {
-    struct signalfd_siginfo ignored;
-    if (read(signals, &ignored, sizeof ignored) < 0)
-        return; /* it was empty */
+    struct signalfd_siginfo pending[2] = {0};
+    return read(signals, pending, sizeof pending) > 0 &&
+           (pending[0].ssi_signo == KEEPER_OUT_OF_MEMORY || pending[1].ssi_signo == KEEPER_OUT_OF_MEMORY);
+}
+
+/* `command` is 0 when its own process has ended. */
+static void kill_all(pid_t command, int signals, struct verdict *verdict)
+{
+    bool ended = !command;
+    while (reap(command, verdict, &ended)) {
+        descendants_kill(ended ? 0 : command);
+        poll(&(struct pollfd){.fd = signals, .events = POLLIN}, 1, 10);
+        drain(signals);
+    }
 }
 
 /* False when the server asks to kill. */
@@ -55,25 +67,35 @@ static struct verdict watch_over(pid_t command, int server, int signals)
         poll(watched, ARRAY_SIZE(watched), -1);
         if (watched[1].revents && !pass_on_signal(server, command))
             break;
-        drain(signals);
+        if ((verdict.out_of_memory = drain(signals)))
+            break;
         verdict.reusable = !reap(command, &verdict, &ended);
         if (ended)
             return verdict;
     }
 
     verdict.reusable = false;
-    while (reap(command, &verdict, &ended)) {
-        descendants_kill(ended ? 0 : command);
-        poll(watched, 1, 10);
-        drain(signals);
-    }
+    kill_all(command, signals, &verdict);
     return verdict;
+}
+
+/* What a command has left in the background lives on. Its keeper stays with it, so that the server knows that
+ * the sandbox is not idle, and which processes belong together. */
+static void linger(int signals)
+{
+    struct verdict unused;
+    while (reap(0, &unused, &(bool){false})) {
+        poll(&(struct pollfd){.fd = signals, .events = POLLIN}, 1, -1);
+        if (drain(signals))
+            kill_all(0, signals, &unused);
+    }
 }
 
 static struct verdict run_job(const struct settings *settings, const struct job *job, int *descriptors,
                               int server, int signals)
 {
     struct verdict verdict = {.kind = VERDICT_NOT_STARTED, .reusable = true};
+    drain(signals); /* one may have been meant for the job before */
     pid_t command = launch(settings, job, descriptors, &verdict);
     for (int i = 0; i < JOB_DESCRIPTORS; i++)
         close_at(&descriptors[i]);
@@ -88,11 +110,12 @@ void keeper_run(const struct settings *settings, int server)
     signal(SIGTERM, SIG_DFL);
     umask(022);
 
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
-    sigprocmask(SIG_SETMASK, &children, NULL);
-    int signals = signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, KEEPER_OUT_OF_MEMORY);
+    sigprocmask(SIG_SETMASK, &awaited, NULL);
+    int signals = signalfd(-1, &awaited, SFD_CLOEXEC | SFD_NONBLOCK);
     if (signals < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
         return;
 
@@ -102,8 +125,8 @@ void keeper_run(const struct settings *settings, int server)
         if (length != sizeof job)
             continue; /* a signal that came too late for the job before */
         struct verdict verdict = run_job(settings, &job, descriptors, server, signals);
-        /* What a command left in the background passes to init, and lives on. */
         if (send(server, &verdict, sizeof verdict, MSG_NOSIGNAL) < 0 || !verdict.reusable)
-            return;
+            break;
     }
+    linger(signals);
 }

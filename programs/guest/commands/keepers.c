@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "programs/guest/commands/link.h"
+#include "programs/guest/commands/pipes.h"
 
 /* The socket takes a job at once; the job waits in it until init has forked. */
 static int new_keeper(const struct keepers *keepers)
@@ -45,9 +46,36 @@ void keepers_refill(struct keepers *keepers)
         keepers->idle[keepers->idle_count++] = keeper;
 }
 
+struct lingerer {
+    struct keepers *keepers;
+    int socket;
+    struct watch *watch;
+};
+
+static void lingerer_spoke(void *context)
+{
+    struct lingerer *self = context;
+    ssize_t length = recv(self->socket, &(struct verdict){0}, sizeof(struct verdict), MSG_DONTWAIT);
+    if (length > 0 || (length < 0 && (errno == EAGAIN || errno == EINTR))) /* a verdict that came too late */
+        return;
+    self->keepers->lingering--;
+    watch_close(self->watch);
+    close(self->socket);
+    free(self);
+}
+
+static void await_end(struct keepers *keepers, int keeper)
+{
+    struct lingerer *self = xmalloc(sizeof *self);
+    *self = (struct lingerer){keepers, keeper, watch_open(keepers->loop, keeper, lingerer_spoke, self)};
+    keepers->lingering++;
+}
+
 void keepers_return(struct keepers *keepers, int keeper, bool reusable)
 {
-    if (reusable && keepers->idle_count < ARRAY_SIZE(keepers->idle))
+    if (!reusable)
+        await_end(keepers, keeper);
+    else if (keepers->idle_count < ARRAY_SIZE(keepers->idle))
         keepers->idle[keepers->idle_count++] = keeper;
     else
         close(keeper);

@@ -1,6 +1,8 @@
 /* The server's side of keepers: those that are idle, and giving one a job. */
 #pragma once
 
+#include <uv.h>
+
 #include "programs/guest/commands/launch_request.h"
 
 enum {
@@ -8,9 +10,11 @@ enum {
 };
 
 struct keepers {
+    uv_loop_t *loop;
     int init;
     int idle[4];
     size_t idle_count;
+    size_t lingering; /* those whose commands have ended, but may have left processes */
 };
 
 /* Returns the socket of the keeper that has taken the request. */

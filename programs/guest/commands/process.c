@@ -75,11 +75,15 @@ static int commit(struct process *process, struct error *err)
                                     strv_items(&report) + 1, report.items[0], err);
 }
 
-static void describe_exit(struct process *process, int status, struct ending *ending)
+static void describe_exit(struct process *process, const struct verdict *verdict, struct ending *ending)
 {
     PROTO(Exit) *exit = &ending->exit;
+    /* Its own process may have ended in any way, such as a shell that had lost one part of a pipeline. */
+    int status = verdict->out_of_memory ? W_EXITCODE(0, SIGKILL) : verdict->value;
+    exit->out_of_memory = verdict->out_of_memory;
+    exit->memory_limit = exit->out_of_memory ? process->guest->memory.limit : 0;
     exit->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    exit->timed_out = process->timed_out;
+    exit->timed_out = process->timed_out && !exit->out_of_memory;
     exit->code = exit->timed_out ? 124 : exit->signal ? 128 + exit->signal : WEXITSTATUS(status);
 
     struct error err;
@@ -129,7 +133,7 @@ static void finish(struct process *process, const struct verdict *verdict)
 
     struct ending ending = {.exit = PROTO_INIT(EXIT)};
     if (verdict && verdict->kind == VERDICT_ENDED)
-        describe_exit(process, verdict->value, &ending);
+        describe_exit(process, verdict, &ending);
     else
         describe_failure(process, verdict, &ending.status);
     process->events->ended(process->context, &ending);
@@ -243,7 +247,8 @@ static void watch_over(struct process *process, int64_t timeout)
     uv_update_time(loop);
     if (timeout)
         uv_timer_start(&process->deadline, timed_out, (uint64_t)timeout / MILLISECOND + 1, 0);
-    /* Closing its ends now would slow its start, and the ends of its output would then slow its exit. */
+    /* Keep our copies of the command's descriptors open for now: closing them would take system calls on its
+     * start path, and the end of its output would then wake us on its exit path. */
     if (process->script.took_spare || (!process->input && process->terminal < 0))
         uv_timer_start(&process->nudge, nudge, SPARE_TIMEOUT_MS, 0);
     else

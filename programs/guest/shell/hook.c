@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 #include "programs/guest/commands/link.h"
-#include "programs/guest/shell/answers.h"
 #include "programs/guest/shell/rehearsal.h"
 #include "programs/guest/shell/report.h"
 
@@ -159,7 +158,6 @@ static int wait_then_run(int argc, char **argv, char **env)
     close(LIBRARY);
     int memory = receive_memory();
     rehearse();
-    answers_prepare();
     *(char *volatile *)usual_strings = NULL; /* for its page fault */
     bool is_first = argv[argc - 1][0];       /* the server waits to hear whether this works */
     if ((is_first && write(SERVER, "", 1) != 1) ||

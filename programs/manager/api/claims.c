@@ -135,6 +135,10 @@ static struct lease *read_claim(struct managed_pool *pool, const PROTO(ClaimRequ
     lease->client_certificate = request->client_certificate;
     lease->credentials = caller->credentials;
     lease->credentials.certificate = NULL;
+    const struct id_list *groups = &caller->credentials.groups;
+    lease->credentials.groups.items = xcalloc(groups->count, sizeof *groups->items);
+    for (size_t i = 0; i < groups->count; i++)
+        lease->credentials.groups.items[i] = groups->items[i];
     lease->by_operator = caller->is_operator;
     lease->wait = request->wait_us;
     if (caller->our_host)

@@ -1,6 +1,4 @@
-/* The control socket. libgrpc cannot tell who is on a unix socket, so we accept connections ourselves and
- * hand each to a server that is only for that user. A call's identity is then the server that it arrived on.
- */
+/* The control socket. A caller is the user and the groups that the kernel names for a connection. */
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
@@ -16,18 +14,11 @@
 #include "lib/base/places.h"
 #include "lib/base/text.h"
 #include "lib/base/unix_socket.h"
-#include "programs/manager/api/acceptor.h"
-#include "programs/manager/api/pending_connections.h"
 #include "programs/manager/internal.h"
 
 #define CLIENT_GROUP "warmcell"
 
-enum {
-    CROWDED_TIMEOUT_MS = 250,
-    MOST_STRANGERS = 64, /* for whom a server is made only to refuse them in words */
-};
-
-const struct rpc_route control_routes[] = {
+static const struct rpc_route control_routes[] = {
     {&RPC_CLAIM, serve_claim},
     {&RPC_RENEW, serve_renew},
     {&RPC_RELEASE, serve_release},
@@ -41,21 +32,32 @@ const struct rpc_route control_routes[] = {
     {0},
 };
 
-/* A user, with one set of groups. */
-struct user {
-    struct caller caller;
-    struct rpc_server *server;
-    LIST_ENTRY(user) link;
-};
-
 struct listener {
     struct manager *manager;
-    struct acceptor *acceptor; /* NULL once it drains */
-    struct pending_connections pending;
+    struct rpc_service service;
+    struct rpc_server *server;
+    bool is_draining;
     gid_t clients; /* the group that is admitted by default, or -1 */
-    LIST_HEAD(, user) users;
-    unsigned strangers;
 };
+
+static void take_call(void *service, struct call_stream *stream, const char *path)
+{
+    rpc_serve(service, stream, path);
+}
+
+struct rpc_server *control_serve(struct manager *manager, struct rpc_service *service, struct tls_server *tls,
+                                 int fd)
+{
+    service->routes = control_routes;
+    service->largest_request = LARGEST_CONTROL_REQUEST;
+    const struct rpc_server_setup setup = {.loop = &manager->loop,
+                                           .tls = tls,
+                                           .greeting_ms = GREETING_TIMEOUT_MS,
+                                           .sensitive = true,
+                                           .take = take_call,
+                                           .context = service};
+    return rpc_server_start(&setup, fd);
+}
 
 /* As they were when it connected. The first group is its own. */
 static bool read_credentials(int fd, struct credentials *who)
@@ -72,63 +74,21 @@ static bool read_credentials(int fd, struct credentials *who)
     return !size || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, who->groups.items + 1, &size) == 0;
 }
 
-static struct user *find_user(const struct listener *listener, const struct credentials *who)
+static void serve_user(struct rpc_call *call, const struct rpc_route *route, const void *request,
+                       void *context)
 {
-    struct user *user = NULL;
-    LIST_FOREACH (user, &listener->users, link) {
-        const struct credentials *theirs = &user->caller.credentials;
-        if (theirs->uid == who->uid && theirs->groups.count == who->groups.count &&
-            memcmp(theirs->groups.items, who->groups.items, who->groups.count * sizeof(id_t)) == 0)
-            break;
+    const struct listener *listener = context;
+    struct caller caller = {.manager = listener->manager};
+    struct credentials *who = &caller.credentials;
+    if (read_credentials(rpc_call_peer(call)->fd, who)) {
+        caller.is_operator = who->uid == 0 || who->uid == geteuid();
+        who->is_default = caller.is_operator || id_list_has(&who->groups, listener->clients);
+        snprintf(caller.name, sizeof caller.name, "uid:%u", who->uid);
+        route->handle(call, request, &caller);
+    } else {
+        rpc_call_fail(call, RPC_PERMISSION_DENIED, "the kernel does not say who the caller is: %m");
     }
-    return user;
-}
-
-/* It takes the groups. NULL for one stranger too many. */
-static struct user *add_user(struct listener *listener, struct credentials *who)
-{
-    struct caller caller = {.manager = listener->manager,
-                            .credentials = *who,
-                            .is_operator = who->uid == 0 || who->uid == geteuid()};
-    caller.credentials.is_default = caller.is_operator || id_list_has(&who->groups, listener->clients);
-    snprintf(caller.name, sizeof caller.name, "uid:%u", who->uid);
-    bool is_stranger = !access_is_known(&caller);
-    if (is_stranger && listener->strangers == MOST_STRANGERS)
-        return NULL;
-    listener->strangers += is_stranger;
-    who->groups.items = NULL;
-
-    struct user *user = xmalloc(sizeof *user);
-    user->caller = caller;
-    const struct rpc_server_setup setup = {
-        .routes = control_routes, .context = &user->caller, .largest_request = LARGEST_CONTROL_REQUEST};
-    user->server =
-        rpc_server_start(listener->manager->rpc, &setup, &(struct error){0}); /* only listening fails */
-    LIST_INSERT_HEAD(&listener->users, user, link);
-    return user;
-}
-
-static void admit(struct pending_connections *pending, int fd)
-{
-    struct listener *listener = CONTAINER_OF(pending, struct listener, pending);
-    struct credentials who = {0};
-    struct user *user = NULL;
-    if (read_credentials(fd, &who) &&
-        ((user = find_user(listener, &who)) || (user = add_user(listener, &who))))
-        rpc_server_adopt(user->server, fd);
-    else
-        close(fd);
-    free(who.groups.items);
-}
-
-static void accepted(void *listener, int fd)
-{
-    pending_connections_add(&((struct listener *)listener)->pending, fd);
-}
-
-static void crowded(void *listener)
-{
-    pending_connections_clear(&((struct listener *)listener)->pending, CROWDED_TIMEOUT_MS);
+    free(who->groups.items);
 }
 
 /* A child that a killed manager had just forked holds its socket a little longer. */
@@ -170,12 +130,10 @@ struct listener *listener_open(struct manager *manager, struct error *err)
     if (fd < 0)
         return NULL;
 
-    static const struct acceptor_events events = {accepted, crowded};
     struct listener *listener = xmalloc(sizeof *listener);
-    *listener = (struct listener){.manager = manager,
-                                  .acceptor = acceptor_open(&manager->loop, fd, &events, listener),
-                                  .pending = {&manager->loop, GREETING_TIMEOUT_MS, admit},
-                                  .clients = group};
+    *listener = (struct listener){
+        .manager = manager, .service = {.context = listener, .intercept = serve_user}, .clients = group};
+    listener->server = control_serve(manager, &listener->service, NULL, fd);
     return listener;
 }
 
@@ -194,7 +152,7 @@ static bool others_hold_leases(const struct manager *manager)
  * names, and those who must go on renewing what an earlier config gave them. */
 void listener_admit(struct listener *listener)
 {
-    if (!listener || !listener->acceptor)
+    if (!listener || listener->is_draining)
         return;
     const struct config *config = listener->manager->config;
     mode_t mode = listener->clients == (gid_t)-1 ? 0600 : 0660;
@@ -207,11 +165,11 @@ void listener_admit(struct listener *listener)
 
 void listener_drain(struct listener *listener)
 {
-    if (!listener || !listener->acceptor)
+    if (!listener || listener->is_draining)
         return;
     unlink(listener->manager->config->socket_path);
-    acceptor_close(TAKE(listener->acceptor));
-    pending_connections_clear(&listener->pending, 0);
+    listener->is_draining = true;
+    rpc_server_drain(listener->server);
 }
 
 void listener_close(struct listener *listener)
@@ -219,11 +177,6 @@ void listener_close(struct listener *listener)
     if (!listener)
         return;
     listener_drain(listener);
-    for (struct user *user = LIST_FIRST(&listener->users), *next = NULL; user; user = next) {
-        next = LIST_NEXT(user, link);
-        rpc_server_stop(user->server);
-        free(user->caller.credentials.groups.items);
-        free(user);
-    }
+    rpc_server_stop(listener->server);
     free(listener);
 }

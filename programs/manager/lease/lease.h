@@ -2,7 +2,8 @@
 #pragma once
 
 #include "lib/base/random.h"
-#include "lib/rpc/server.h"
+#include "lib/rpc/call.h"
+#include "lib/rpc_server/server.h"
 #include "programs/manager/outputs/record.h"
 #include "programs/manager/pool/pool.h"
 
@@ -23,7 +24,7 @@ struct lease {
     /* Until the reply. The client's certificate is in the call's request, and nowhere else. */
     struct rpc_call *call;
     const char *client_certificate;
-    struct credentials credentials; /* without the certificate; the groups are the listener's */
+    struct credentials credentials; /* without the certificate */
     int64_t wait;
     char *public_host;    /* for a client on another host, else NULL */
     uint64_t checked_for; /* the config_digest that was found to serve it */

@@ -104,9 +104,13 @@ void lease_await(struct rpc_call *call, struct lease *lease, bool until_gone)
 
 void lease_note_loss(struct lease *lease, uint32_t reason, const char *message)
 {
-    bool out_of_memory = reason == WARMCELL_LOST_OUT_OF_MEMORY;
-    lease->end_reason = out_of_memory ? "out-of-memory" : "died";
-    lease->end_message = xformat("%s: %.800s", out_of_memory ? "it ran out of memory" : "it died", message);
+    static const char *const ends[][2] = {
+        [WARMCELL_LOST_DIED] = {"died", "it died"},
+        [WARMCELL_LOST_OUT_OF_MEMORY] = {"out-of-memory", "it ran out of memory"},
+        [WARMCELL_LOST_HUNG] = {"hung", "it hung"}};
+    const char *const *end = ends[reason && reason < ARRAY_SIZE(ends) ? reason : WARMCELL_LOST_DIED];
+    lease->end_reason = end[0];
+    lease->end_message = xformat("%s: %.800s", end[1], message);
     text_make_printable(lease->end_message);
 }
 
@@ -152,6 +156,7 @@ void lease_free(struct lease *lease)
     free((char *)lease->claim.request);
     free(lease->pool_name);
     free(lease->owner);
+    free(lease->credentials.groups.items);
     free(lease->ended_by);
     free(lease->agent);
     free(lease->key_id);

@@ -2,7 +2,7 @@
 #include <microhttpd.h>
 #include <unistd.h>
 
-#include "programs/manager/api/acceptor.h"
+#include "lib/io/acceptor.h"
 #include "programs/manager/internal.h"
 
 enum {

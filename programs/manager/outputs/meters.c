@@ -22,8 +22,8 @@ const struct refusal_kind refusal_kinds[REFUSALS] = {
     [REFUSAL_STOPPING] = {"stopping", RPC_UNAVAILABLE},
 };
 
-const char *const end_reasons[END_REASONS] = {"released", "expired",       "replaced",
-                                              "died",     "out-of-memory", "stopped"};
+const char *const end_reasons[END_REASONS] = {"released",      "expired", "replaced", "died",
+                                              "out-of-memory", "hung",    "stopped"};
 
 /* The first is for the claims that did not wait at all. */
 const int64_t bucket_bounds[BUCKETS] = {

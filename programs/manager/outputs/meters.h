@@ -32,7 +32,7 @@ struct refusal_kind {
 
 enum {
     BUCKETS = 18,
-    END_REASONS = 6,
+    END_REASONS = 7,
 };
 
 extern const struct refusal_kind refusal_kinds[REFUSALS];

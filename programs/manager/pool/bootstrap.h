@@ -4,7 +4,7 @@
 
 #include <warmcell/host.h>
 
-#include "lib/rpc/request.h"
+#include "lib/rpc_client/request.h"
 
 struct bootstrap;
 

@@ -87,10 +87,13 @@ static int capture_network(void *context, const void *result, struct error *err)
     self->network = result ? network_copy(result) : NULL;
     if (!self->network || self->network->view.attachment != self->generation->assembly.attachment)
         return error_set(err, EPROTO, "attach gave no network of the kind that was asked for");
-    if (self->pool->manager->config->remote.listen.text &&
-        self->network->view.attachment == WARMCELL_ATTACHMENT_VETH && !self->network->view.public_port)
-        return error_set(err, EPROTO, "attach gave no port for clients on other hosts");
-    return 0;
+    const struct tcp_address *remote = &self->pool->manager->config->remote.listen;
+    const struct warmcell_network *view = &self->network->view;
+    if (!remote->text || view->attachment != WARMCELL_ATTACHMENT_VETH)
+        return 0;
+    if ((self->generation->assembly.info.flags & WARMCELL_ALLOCATOR_HOST_SHIMS) && !view->public_listener)
+        return network_listen(self->network, &remote->address, err);
+    return view->public_port ? 0 : error_set(err, EPROTO, "attach gave no port for clients on other hosts");
 }
 
 static void attach(void *context)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/random.h"
-#include "lib/rpc/request.h"
+#include "lib/rpc_client/request.h"
 #include "programs/manager/pool/pool.h"
 
 struct lease;

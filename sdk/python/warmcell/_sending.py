@@ -30,7 +30,9 @@ def chunks(source: Source, size: int, what: str) -> Iterator[bytes]:
 
 
 @contextlib.contextmanager
-def streamed(guest: Guest, method: str, requests: Iterator[_wire.Message]) -> Iterator[_wire.Call]:
+def streamed(
+    guest: Guest, method: str, requests: Iterator[_wire.Message], headers: _wire.Headers = ()
+) -> Iterator[_wire.Call]:
     """grpcio reads requests on a thread of its own. An exception there cancels the call, and is raised here."""
     failures: list[Exception] = []
     begun = threading.Event()
@@ -43,7 +45,7 @@ def streamed(guest: Guest, method: str, requests: Iterator[_wire.Message]) -> It
             begun.wait()
             call.cancel()
 
-    call = guest.stream(method, guarded())
+    call = guest.stream(method, guarded(), headers)
     begun.set()
     try:
         with call:

@@ -16,6 +16,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from . import errors
 
 Message = Any
+Headers = tuple[tuple[str, str], ...]
 
 # Made from proto/ by tools/python-wire. A pool of our own cannot clash with stubs that the program has made.
 _POOL = descriptor_pool.DescriptorPool()
@@ -170,6 +171,7 @@ class Channel:
         request: Message | Iterator[Message],
         explain: Callable[[str, str], errors.Error],
         timeout: float | None = None,
+        headers: Headers = (),
     ) -> Call:
         """The wire does not tell one message from a stream of one, so every call is made as a stream."""
         many = isinstance(request, Iterator)
@@ -180,7 +182,7 @@ class Channel:
                 message_type(f"{method}Response").FromString,
             )
         try:
-            return Call(stub(request, timeout=timeout), explain)
+            return Call(stub(request, timeout=timeout, metadata=headers or None), explain)
         except ValueError as error:  # the channel is closed
             raise explain("CANCELLED", str(error)) from None
 

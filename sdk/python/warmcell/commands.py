@@ -114,6 +114,7 @@ def _collect(call: _wire.Call, on_stdout: OnOutput | None, on_stderr: OnOutput |
                 truncated=skipped or any(capture.truncated for capture in captures.values()),
                 signal=response.exit.signal or None,
                 commit_error=response.exit.commit_error or None,
+                out_of_memory=response.exit.out_of_memory,
             )
     raise Error("the guest ended the command with no exit status")
 
@@ -126,10 +127,12 @@ def run(
     on_stderr: OnOutput | None,
     on_started: Callable[[], object] | None = None,
 ) -> Result:
+    # With it, the call fails soon after the timeout if the guest hangs.
+    headers = (("warmcell-timeout-us", str(command.timeout_us)),) if command.timeout_us else ()
     with contextlib.ExitStack() as stack:
         with guest.ordering:
             if stdin is None:
-                call = stack.enter_context(guest.call("Exec", start=command))
+                call = stack.enter_context(guest.call("Exec", None, headers, start=command))
             else:
                 rest = (_wire.message("ExecRequest", stdin=chunk) for chunk in chunks(stdin, _STDIN_CHUNK, "stdin"))
                 first, last = (
@@ -137,7 +140,7 @@ def run(
                     _wire.message("ExecRequest", close_stdin=True),
                 )
                 requests = itertools.chain([first], rest, [last])
-                call = stack.enter_context(streamed(guest, "Exec", requests))
+                call = stack.enter_context(streamed(guest, "Exec", requests, headers))
             call.next_one()
         if on_started:
             on_started()

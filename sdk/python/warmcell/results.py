@@ -26,6 +26,8 @@ class Result:
     signal: int | None
     commit_error: str | None
     """Why the script's changes to its environment were refused."""
+    out_of_memory: bool = False
+    """It was ended, with all that it started, because the sandbox ran out of memory. `exit_code` is then 137."""
 
     @functools.cached_property
     def stdout(self) -> str:
@@ -43,7 +45,7 @@ class Result:
         )
         notes = "".join(
             f", {name}={value!r}"
-            for name in ("timed_out", "truncated", "commit_error")
+            for name in ("timed_out", "out_of_memory", "truncated", "commit_error")
             if (value := getattr(self, name))
         )
         return f"Result(exit_code={self.exit_code}, stdout={out}, stderr={err}{notes})"

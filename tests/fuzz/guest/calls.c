@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "lib/rpc/internal.h"
-
 struct rpc_call {
     const struct rpc_method *method;
     struct rpc_call_events events;
@@ -35,18 +33,6 @@ bool calls_has_secret(const uint8_t *data, size_t size)
     return false;
 }
 
-static void *decode(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size)
-{
-    /* In two slices when the size is odd, as a message that came in two reads is. */
-    size_t cut = size % 2 ? size / 2 : size;
-    grpc_slice slices[] = {grpc_slice_from_copied_buffer((const char *)data, cut),
-                           grpc_slice_from_copied_buffer((const char *)data + cut, size - cut)};
-    grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(slices, 1 + size % 2);
-    grpc_slice_unref(slices[0]);
-    grpc_slice_unref(slices[1]);
-    return rpc_unpack(buffer, type, false);
-}
-
 void rpc_call_listen(struct rpc_call *call, const struct rpc_call_events *events, void *context)
 {
     assert(!call->finished);
@@ -66,7 +52,7 @@ size_t rpc_call_send(struct rpc_call *call, const void *response)
     assert(!call->finished && ((const ProtobufCMessage *)response)->descriptor == call->method->response);
     autofree uint8_t *wire = xmalloc(protobuf_c_message_get_packed_size(response));
     size_t size = protobuf_c_message_pack(response, wire);
-    automessage void *again = decode(call->method->response, wire, size);
+    automessage void *again = rpc_message_unpack(call->method->response, wire, size);
     assert(again && !calls_has_secret(wire, size));
     return ++call->queued;
 }
@@ -97,7 +83,7 @@ void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format
 
 void calls_start(const struct rpc_route *route, void *context, const uint8_t *request, size_t size)
 {
-    void *message = decode(route->method->request, request, size);
+    void *message = rpc_message_unpack(route->method->request, request, size);
     if (!message)
         return;
     struct rpc_call *call = xmalloc(sizeof *call);
@@ -109,7 +95,7 @@ void calls_start(const struct rpc_route *route, void *context, const uint8_t *re
 static void deliver(struct rpc_call *call, const uint8_t *request, size_t size)
 {
     call->receiving = false;
-    call->request = request ? decode(call->method->request, request, size) : NULL;
+    call->request = request ? rpc_message_unpack(call->method->request, request, size) : NULL;
     if (call->events.received)
         call->events.received(call->context, call->request);
 }

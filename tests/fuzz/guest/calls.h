@@ -2,7 +2,7 @@
  * real decoder, and each response is encoded and decoded again. */
 #pragma once
 
-#include "lib/rpc/server.h"
+#include "lib/rpc/call.h"
 
 /* The content of a file outside the roots. No response may hold it. */
 extern char calls_secret[33];

@@ -87,12 +87,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     random_hex(calls_secret, sizeof calls_secret - 1);
     STRV_ADD(&settings.file_roots, DISK "/w", DISK "/t");
     mount_disk();
-    while (guest_routes[route_count].method)
+    while (guest_routes[route_count].method != &RPC_PROBE) /* the last one, which would connect somewhere */
         route_count++;
 
     signal(SIGPIPE, SIG_IGN);
     setenv("UV_THREADPOOL_SIZE", "1", true);
-    guest.keepers.init = commands_open();
+    guest.keepers = (struct keepers){.init = commands_open(), .loop = &guest.loop};
     guest.null = open("/dev/null", O_RDWR);
     require(guest.null >= 0 && uv_loop_init(&guest.loop) == 0, "cannot make a loop");
     guest.shell = (struct shell){.path = "bash",

@@ -1,0 +1,22 @@
+/* Descriptors by which a process with no files hears that a sandbox nears its memory limit. */
+#pragma once
+
+#include "lib/cgroup/cgroup.h"
+
+struct memory_alarm {
+    /* When the usage has passed the threshold. On v1 it is an eventfd, which turns readable. On v2 it is
+     * memory.events, which has priority data until it is read again. */
+    int event;
+    int usage; /* one number, with the page cache in it */
+    int stat;  /* memory.stat */
+};
+
+#define MEMORY_ALARM_INIT \
+    { \
+        -1, -1, -1 \
+    }
+
+/* For a sandbox's cgroup that has the memory controller, and a hard limit above the threshold. */
+int memory_alarm_open(struct memory_alarm *alarm, const struct cgroups *cgroups, const char *id,
+                      uint64_t threshold, struct error *err);
+void memory_alarm_close(struct memory_alarm *alarm);
