@@ -1,20 +1,18 @@
 #include "lib/cgroup/cgroup.h"
 
 #include <inttypes.h>
-#include <linux/magic.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/files.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
-
-#define MOUNT_POINT "/sys/fs/cgroup"
+#include "lib/cgroup/cgroupfs.h"
+#include "lib/cgroup/subtree.h"
 
 enum {
     CPU_PERIOD = 100000
@@ -22,83 +20,78 @@ enum {
 
 static const char *const controller_names[] = {"memory", "cpu", "pids"};
 
-static bool is_mounted(const char *path, long magic)
-{
-    struct statfs info;
-    return statfs(path, &info) == 0 && info.f_type == magic;
-}
-
-static char *read_in(const char *folder, const char *name)
-{
-    autofree char *path = path_join(folder, name);
-    return read_file(path, 1 << 24, NULL);
-}
-
-static bool lists(const char *folder, const char *name, const char *word)
-{
-    autofree char *words = read_in(folder, name);
-    char *rest = NULL;
-    for (char *at = words ? strtok_r(words, " \n", &rest) : NULL; at; at = strtok_r(NULL, " \n", &rest))
-        if (strcmp(at, word) == 0)
-            return true;
-    return false;
-}
-
-/* On v2, only the real root can have both processes and children with controllers. */
-static bool has_own_processes(const char *folder)
-{
-    autofree char *type = read_in(folder, "cgroup.type");
-    autofree char *processes = type ? read_in(folder, "cgroup.procs") : NULL;
-    return !text_is_empty(processes);
-}
-
-static char *obstacle(const char *folder, bool unified, const char *controller)
-{
-    if (!is_mounted(folder, unified ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC))
-        return xformat("%s is not a cgroup", folder);
-    if (access(folder, W_OK) < 0)
-        return xformat("this user cannot make cgroups in %s", folder);
-    if (unified && !lists(folder, "cgroup.controllers", controller))
-        return xformat("%s lacks the %s controller", folder, controller);
-    if (unified && has_own_processes(folder))
-        return xformat("%s has processes of its own", folder);
-    return NULL;
-}
-
 /* On v1, a service manager finds what to kill with us in a hierarchy that has none of our controllers. */
 static void find_exits(struct cgroups *cgroups)
 {
     static const struct {
         const char *at_top; /* the end of a line of /proc/self/cgroup */
         const char *folder;
-        long magic;
+        bool unified;
     } others[] = {
-        {":name=systemd:/\n", MOUNT_POINT "/systemd", CGROUP_SUPER_MAGIC},
-        {":freezer:/\n", MOUNT_POINT "/freezer", CGROUP_SUPER_MAGIC},
-        {"0::/\n", MOUNT_POINT "/unified", CGROUP2_SUPER_MAGIC},
+        {":name=systemd:/\n", CGROUPFS "/systemd", false},
+        {":freezer:/\n", CGROUPFS "/freezer", false},
+        {"0::/\n", CGROUPFS "/unified", true},
     };
     autofree char *ours = read_file("/proc/self/cgroup", 1 << 16, NULL);
     for (size_t i = 0; ours && i < ARRAY_SIZE(others); i++)
-        if (!strstr(ours, others[i].at_top) && is_mounted(others[i].folder, others[i].magic) &&
+        if (!strstr(ours, others[i].at_top) && cgroupfs_is_mounted(others[i].folder, others[i].unified) &&
             access(others[i].folder, W_OK) == 0)
             strv_add(&cgroups->exits, others[i].folder);
 }
 
-void cgroups_probe(struct cgroups *cgroups, const char *parent)
+/* Takes `reason`. The first one is reported. */
+static void note_obstacle(struct cgroups *cgroups, char *reason)
 {
-    *cgroups = (struct cgroups){.unified = is_mounted(MOUNT_POINT, CGROUP2_SUPER_MAGIC)};
-    parent += strspn(parent, "/");
+    if (cgroups->reason)
+        free(reason);
+    else
+        cgroups->reason = reason;
+}
+
+static void probe_v1(struct cgroups *cgroups, const char *parent)
+{
+    parent = parent ? parent + strspn(parent, "/") : "";
     for (int i = 0; i < CONTROLLERS; i++) {
-        autofree char *top =
-            cgroups->unified ? xstrdup(MOUNT_POINT) : path_join(MOUNT_POINT, controller_names[i]);
-        autofree char *folder = *parent ? path_join(top, parent) : xstrdup(top);
-        autofree char *reason = obstacle(folder, cgroups->unified, controller_names[i]);
-        if (!reason)
+        autofree char *folder = xformat(CGROUPFS "/%s%s%s", controller_names[i], *parent ? "/" : "", parent);
+        if (!cgroupfs_is_mounted(folder, false))
+            note_obstacle(cgroups, xformat("%s is not a cgroup", folder));
+        else if (access(folder, W_OK) < 0)
+            note_obstacle(cgroups, xformat("this user cannot make cgroups in %s", folder));
+        else
             cgroups->parents[i] = TAKE(folder);
-        else if (!cgroups->reason)
-            cgroups->reason = TAKE(reason);
     }
     find_exits(cgroups);
+}
+
+static void probe_v2(struct cgroups *cgroups, const char *parent)
+{
+    struct error err;
+    cgroups->subtree = subtree_open(parent, &err);
+    if (!cgroups->subtree) {
+        note_obstacle(cgroups, xstrdup(err.text));
+        return;
+    }
+    const char *folder = subtree_folder(cgroups->subtree);
+    for (int i = 0; i < CONTROLLERS; i++) {
+        if (cgroupfs_lists(folder, "cgroup.controllers", controller_names[i]))
+            cgroups->parents[i] = xstrdup(folder);
+        else
+            note_obstacle(cgroups, xformat("%s lacks the %s controller", folder, controller_names[i]));
+    }
+    if (subtree_belongs_to_systemd(cgroups->subtree))
+        cgroups->warning = xformat(
+            "the sandboxes' cgroups go into %s, which belongs to systemd, so `systemctl daemon-reload` "
+            "can take their limits away; %s",
+            folder, parent ? "remove cgroup_parent" : "systemd could not be asked for a scope");
+}
+
+void cgroups_probe(struct cgroups *cgroups, const char *parent)
+{
+    *cgroups = (struct cgroups){.unified = cgroupfs_is_mounted(CGROUPFS, true)};
+    if (cgroups->unified)
+        probe_v2(cgroups, parent);
+    else
+        probe_v1(cgroups, parent);
 }
 
 void cgroups_clear(struct cgroups *cgroups)
@@ -106,7 +99,9 @@ void cgroups_clear(struct cgroups *cgroups)
     for (int i = 0; i < CONTROLLERS; i++)
         free(cgroups->parents[i]);
     free(cgroups->reason);
+    free(cgroups->warning);
     strv_clear(&cgroups->exits);
+    subtree_close(cgroups->subtree);
 }
 
 char *cgroup_folder(const struct cgroups *cgroups, enum controller controller, const char *id)
@@ -149,14 +144,11 @@ static int apply(const struct cgroups *cgroups, const char *id, const struct set
 
 static int enable_controllers(const struct cgroups *cgroups, struct error *err)
 {
-    for (int i = 0; cgroups->unified && i < CONTROLLERS; i++) {
-        const char *parent = cgroups->parents[i];
-        autofree char *path = parent ? path_join(parent, "cgroup.subtree_control") : NULL;
-        if (path && !lists(parent, "cgroup.subtree_control", controller_names[i]) &&
-            write_setting(path, "+%s", controller_names[i]) < 0)
-            return error_errno(err, "cannot turn on %s in %s", controller_names[i], path);
-    }
-    return 0;
+    const char *names[CONTROLLERS + 1] = {0};
+    for (int i = 0, count = 0; i < CONTROLLERS; i++)
+        if (cgroups->parents[i])
+            names[count++] = controller_names[i];
+    return cgroups->subtree ? subtree_prepare(cgroups->subtree, names, err) : 0;
 }
 
 int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cgroup_limits *limits,
@@ -171,7 +163,7 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cg
             return error_errno(err, "cannot make the cgroup %s", folders.items[i]);
         /* On v1, moving one thread skips a lock that takes milliseconds. */
         strv_addf(joins, "%s/%s", folders.items[i],
-                  is_mounted(folders.items[i], CGROUP2_SUPER_MAGIC) ? "cgroup.procs" : "tasks");
+                  cgroupfs_is_mounted(folders.items[i], true) ? "cgroup.procs" : "tasks");
     }
 
     uint64_t quota = (uint64_t)(limits->cpus * CPU_PERIOD); /* both versions default to this period */
@@ -198,7 +190,7 @@ bool cgroup_ran_out_of_memory(const struct cgroups *cgroups, const char *id)
 {
     autofree char *folder = cgroup_folder(cgroups, CONTROLLER_MEMORY, id);
     autofree char *events =
-        folder ? read_in(folder, cgroups->unified ? "memory.events" : "memory.oom_control") : NULL;
+        folder ? cgroupfs_read(folder, cgroups->unified ? "memory.events" : "memory.oom_control") : NULL;
     const char *line = events ? strstr(events, "\noom_kill ") : NULL;
     return line && strtoull(line + strlen("\noom_kill "), NULL, 10) > 0;
 }
@@ -208,7 +200,7 @@ static void kill_members(const char *folder)
     autofree char *kill_file = path_join(folder, "cgroup.kill");
     if (write_setting(kill_file, "1") == 0)
         return;
-    autofree char *members = read_in(folder, "cgroup.procs");
+    autofree char *members = cgroupfs_read(folder, "cgroup.procs");
     for (char *at = members; at && *at; at += strspn(at, "\n")) {
         pid_t pid = (pid_t)strtol(at, &at, 10);
         if (pid > 1) /* 0 is a process of another pid namespace */

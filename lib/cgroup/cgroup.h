@@ -20,6 +20,8 @@ struct cgroups {
     char *parents[CONTROLLERS]; /* NULL for a controller that cannot be used, */
     char *reason;               /* and why */
     struct strv exits;          /* the tops of other hierarchies, in which a sandbox must leave our cgroup */
+    char *warning;              /* why limits that are set may not last, or NULL */
+    struct subtree *subtree;    /* on v2 */
 };
 
 struct cgroup_limits {
@@ -28,7 +30,8 @@ struct cgroup_limits {
     uint64_t pids;
 };
 
-/* Only looks. `parent` is a cgroup's path, such as "/". */
+/* `parent` is a cgroup's path, such as "/", or NULL for the place that suits this host. Under systemd that
+ * may be a new scope, into which this process may be moved; it ends with its last process. It blocks. */
 void cgroups_probe(struct cgroups *cgroups, const char *parent);
 void cgroups_clear(struct cgroups *cgroups);
 

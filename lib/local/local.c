@@ -59,7 +59,9 @@ int32_t local_open(const struct warmcell_host *host, struct runtime *runtime, vo
     struct site *site = &allocator->site;
     *site = (struct site){.host = host, .runtime = runtime, .lifeline = {-1, -1}};
     const char *parent = host->option_string(host, "cgroup_parent");
-    cgroups_probe(&site->cgroups, parent ? parent : "/");
+    cgroups_probe(&site->cgroups, parent);
+    if (site->cgroups.warning)
+        host->log(host, WARMCELL_LOG_WARNING, site->cgroups.warning);
 
     struct error err;
     if (parent && site->cgroups.reason)
@@ -134,8 +136,7 @@ int32_t local_describe(void *self, const struct warmcell_sandbox_settings *setti
 
     if (cgroups->reason)
         allocator->unenforced_reason =
-            xformat("%s; run as root, or set the allocator's cgroup_parent to a cgroup that "
-                    "is delegated to this user",
+            xformat("%s; run as root, from a systemd login, or in a cgroup that is delegated to this user",
                     cgroups->reason);
     allocator->site.shim_path = xstrdup(settings->guest_path);
     info->flags = WARMCELL_ALLOCATOR_HOST_SHIMS;

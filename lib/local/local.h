@@ -37,8 +37,8 @@ struct runtime {
 #define LOCAL_OPTIONS \
     { \
         .name = "cgroup_parent", .type = WARMCELL_OPTION_STRING, \
-        .help = "an existing cgroup for the sandboxes' cgroups, such as one delegated to this user; by " \
-                "default the root" \
+        .help = "an existing cgroup for the sandboxes' cgroups; by default a scope of systemd's, or else " \
+                "the top cgroup" \
     }
 
 /* The end of a plugin's open(). It takes the runtime, also when it fails. */

@@ -63,7 +63,9 @@ def processes_naming(text):
 
 
 def cgroups_of(sandbox_id):
-    return glob.glob(f"/sys/fs/cgroup/warmcell-{sandbox_id}") + glob.glob(f"/sys/fs/cgroup/*/warmcell-{sandbox_id}")
+    parents = ("", "*/", "**/*.scope/") if os.path.exists("/sys/fs/cgroup/cgroup.controllers") else ("*/",)
+    patterns = (f"/sys/fs/cgroup/{parent}warmcell-{sandbox_id}" for parent in parents)
+    return sorted({path for pattern in patterns for path in glob.glob(pattern, recursive=True)})
 
 
 def remains_of(sandbox_id, folder):

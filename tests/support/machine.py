@@ -78,7 +78,7 @@ class Machine(Namespace):
     def sandboxes(self):
         """For each id, the cgroups that hold processes of it, and those."""
         found = {}
-        for path in (path for top in self.cgroups for path in top.glob("warmcell-*/cgroup.procs")):
+        for path in (path for top in self.cgroups for path in top.glob(f"**/warmcell-{'?' * 16}/cgroup.procs")):
             with contextlib.suppress(OSError):
                 found.setdefault(path.parent.name.removeprefix("warmcell-"), {})[path] = set(path.read_text().split())
         return found
