@@ -2,11 +2,8 @@
 
 import contextlib
 import json
-import os
 import re
-import shutil
 import subprocess
-import tempfile
 import tomllib
 from pathlib import Path
 
@@ -14,37 +11,10 @@ import pytest
 
 from support.harness import ORDINARY_UID, ROOT, wait_for, with_own_mounts
 from support.machine import Machine
-from support.sweep import sweep
-from support.world import PATH
+from support.packages import MAIN_JOB, PYTHON_JOB, built_packages, outside, repository, sh
 
-MAIN_JOB = """run -- python3 -c 'print(6 * 7)'"""
-PYTHON_JOB = """-c 'import warmcell
-with warmcell.Sandbox.create() as sb:
-    print(sb.run(["python3", "-c", "print(6 * 7)"]).stdout, sb.isolation, warmcell.__file__)'"""
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1200)]
 VERSION = re.search(r"version: '(.*)'", (ROOT / "meson.build").read_text())[1]
-
-
-def sh(script, folder, prefix=()):
-    """With the flags and the cache of build/, so that ccache has most objects."""
-    env = PATH | {"HOME": str(folder), "WARMCELL_MESON_ARGS": "-Dwerror=true", "DPKG_DEB_COMPRESSOR_LEVEL": "0"}
-    env["CCACHE_CONFIGPATH"] = str(ROOT / "tools/ccache.conf")
-    env["CCACHE_DIR"] = subprocess.check_output(["ccache", "--get-config", "cache_dir"], text=True).strip()
-    result = subprocess.run([*prefix, "bash", "-ec", script], cwd=folder, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, f"{script}\n{result.stdout[-2000:]}{result.stderr[-4000:]}"
-    return result.stdout
-
-
-@contextlib.contextmanager
-def outside():
-    if not shutil.which("runsc"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("runsc is not installed")
-    with tempfile.TemporaryDirectory(prefix="wc-", dir="/tmp") as name:
-        os.chmod(name, 0o755)
-        try:
-            yield Path(name)
-        finally:
-            sweep(Path(name))
 
 
 @pytest.fixture
@@ -55,19 +25,14 @@ def folder():
 
 @pytest.fixture(scope="module")
 def url():
-    """Of a repository with the files as they are now, committed or not."""
-    with outside() as folder:
-        files = f"git -C {ROOT} -c safe.directory={ROOT} ls-files -z --cached --others --exclude-standard"
-        sh(f"{files} | tar -cC {ROOT} --null --ignore-failed-read -T - | tar -x --no-same-owner", folder)
-        sh("git init -q; git add -Af; git -c user.name=test -c user.email=test@a.test commit -qm test", folder)
-        yield folder.as_uri()
+    with repository() as url:
+        yield url
 
 
 @pytest.fixture(scope="module")
 def packages(url):
-    with outside() as folder:
-        deb, wheel = sh(f"git clone -q {url} source; source/tools/package out; rm -r source", folder).split()
-        yield {"deb": deb, "wheel": wheel}
+    with built_packages(url) as packages:
+        yield packages
 
 
 @pytest.fixture
@@ -206,7 +171,7 @@ def test_unit_leaves_leased_sandboxes_alone():
     settings = dict(re.findall(r"^(\w+)=(.*)", text, re.M))
     needed = {"KillMode": "process", "Delegate": "yes", "OOMPolicy": "continue", "RuntimeDirectoryPreserve": "yes"}
     assert needed.items() <= settings.items()
-    harmless = r"Type|ExecStart|ExecReload|Restart\w*|Timeout\w+|LimitNOFILE|TasksMax|RuntimeDirectory"
+    harmless = r"Type|ExecStart|ExecReload|Restart\w*|Timeout\w+|LimitNOFILE|TasksMax|Slice|RuntimeDirectory"
     assert [name for name in settings if name not in needed and not re.fullmatch(harmless, name)] == []
 
 

@@ -10,6 +10,7 @@ import pytest
 # Each worker takes a file at a time, so one of these must not start last.
 LONGEST_FIRST = [
     "kubernetes",
+    "vm",
     "install",
     "network",
     "restart",
