@@ -1,6 +1,6 @@
 project(
   'warmcell',
-  'c',
+  ['c', 'cpp'], # C++ for one call into Abseil
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
@@ -35,7 +35,8 @@ add_project_arguments(
 if not sanitized and get_option('optimization') != '0'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: ['c', 'cpp'])
+add_project_arguments('-fvisibility=hidden', language: 'cpp')
 
 # The core itself names no plugin.
 default_plugins = [

@@ -4,21 +4,16 @@
 
 #include "lib/base/clock.h"
 #include "lib/rpc_client/internal.h"
+#include "lib/rpc_client/lock_debugging.h"
 
 static void discard_log(gpr_log_func_args *entry)
 {
     (void)entry;
 }
 
-/* absl::SetMutexDeadlockDetectionMode(). Debian 12 builds Abseil with its debugging of lock order on, which
- * walks a graph at each lock in libgrpc. Mode 0 is what Abseil's release builds have. */
-__attribute__((weak)) void set_lock_debugging(int mode) __asm__(
-    "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
-
 static void start(void)
 {
-    if (set_lock_debugging)
-        set_lock_debugging(0);
+    rpc_stop_lock_debugging();
     /* It would log each failed handshake. Callers get the errors. */
     if (!getenv("GRPC_VERBOSITY"))
         gpr_set_log_function(discard_log);

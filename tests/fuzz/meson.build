@@ -4,7 +4,7 @@ if sanitized or not is_variable('guest')
   subdir_done()
 endif
 
-rpc_links = ['-lgrpc', '-lgpr', '-lprotobuf-c', '-lssl', '-lcrypto']
+rpc_links = ['-labsl_synchronization', '-lgrpc', '-lgpr', '-lprotobuf-c', '-lssl', '-lcrypto']
 base_readers = ['lib/base/error', 'lib/base/memory', 'lib/base/strv', 'lib/base/text']
 rule_readers = ['lib/rules/address', 'lib/rules/cover', 'lib/rules/list', 'lib/rules/parse']
 
