@@ -1,8 +1,11 @@
 """A guest that breaks the channel's rules ends only its own sandbox, and cannot make its shim grow."""
 
 import contextlib
+import os
 import random
+import signal
 import struct
+import time
 
 import grpc
 import pytest
@@ -163,3 +166,18 @@ def test_stale_report_of_idleness_does_not_stop_the_sandbox(start_shim):
     wait_for(lambda: is_stopped(shim.sandbox.pid), "it to sleep")
     answer_well(shim, client)
     wait_for(lambda: not is_stopped(shim.sandbox.pid), "it to wake")
+
+
+def test_silence_is_not_held_against_a_guest_while_the_shim_is_starved_too(start_shim):
+    shim = start_shim()
+    request = wire.message("ExecRequest", start={"script": b":"})
+    execute = wire.stub(shim.connect(), "Guest/Exec", "stream_stream")
+    call, pid = execute(iter([request]), metadata=[("warmcell-timeout-us", "1")]), shim_of(shim.id)
+    shim.await_frame(PING)
+    for _ in range(5):  # more ticks than fail the call, when they come on time
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(1.2)
+        os.kill(pid, signal.SIGCONT)
+        wait_for(lambda: "sleeping" in status_of(pid)["State"], "its tick")
+    assert not call.done()
+    assert call.code().name == "DEADLINE_EXCEEDED"

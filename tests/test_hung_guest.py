@@ -1,6 +1,7 @@
 """No call waits for ever on a guest that has stopped answering."""
 
 import os
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -56,7 +57,7 @@ def test_lease_of_a_guest_that_stays_hung_ends_with_that_reason(serve, runtime, 
     stall(manager, uncalled)
     assert "does not answer" in called.exec("--timeout", "1s", "--", "true", status=125).err
     failure = warmcell("ls", called.id, status=1).err
-    assert "has ended: it hung: its guest did not answer for 30 s" in failure
+    assert re.search(r"has ended: it hung: its guest did not answer for [3-9]\d s", failure)
     wait_for(lambda: not any(remains_of(each.id, manager.state) for each in (called, uncalled)), "both to go")
     assert (warmcell.folder / "audit.log").read_text().count('"hung"') == 2
     assert list(manager.leases()) == [neighbour.id] and neighbour.count("sleep") == 1

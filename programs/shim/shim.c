@@ -43,9 +43,9 @@ __attribute__((noreturn)) static void end(struct shim *self, const char *tag, co
     _exit(1);
 }
 
-static void guest_hung(void *self)
+static void guest_hung(void *self, unsigned seconds)
 {
-    autofree char *reason = xformat("its guest did not answer for %d s", WATCHDOG_HUNG_SECONDS);
+    autofree char *reason = xformat("its guest did not answer for %u s", seconds);
     end(self, BESIDE_HUNG_TAG, reason);
 }
 

@@ -1,23 +1,21 @@
-/* Notices a guest that has stopped answering. It counts its own ticks and not the time, so that a machine
- * that was frozen or suspended as a whole costs no sandbox. */
+/* Notices a guest that has stopped answering, and tells it from one that only waits for a CPU. The shim
+ * shares the sandbox's share of the CPU, so when the guest is starved, the shim's own ticks come late. Such a
+ * tick counts for the guest. So does a machine that was frozen or suspended as a whole. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "programs/shim/relay.h"
 
-enum {
-    WATCHDOG_HUNG_SECONDS = 30,
-};
-
 struct watchdog {
     struct relay *relay;
-    /* The guest has left a ping unanswered for WATCHDOG_HUNG_SECONDS. */
-    void (*hung)(void *context);
+    void (*hung)(void *context, unsigned seconds);
     void *context;
 
     uv_timer_t tick;
+    int64_t tick_due;
     unsigned silent_ticks;
+    unsigned blamed_ticks; /* those since the ping, less a few for each that came late */
 };
 
 /* Once the first three members are set. */
