@@ -30,6 +30,7 @@ TARGETS = [
     ("a warm sandbox: % of a core", "idle_cpu", "<", 0.2),
     ("an idle leased sandbox: MB", "leased_memory", "<=", 23),
     ("an idle leased sandbox: % of a core", "leased_cpu", "<=", 0.05),
+    ("the same, P99: the busiest of them", "leased_cpu.p99", "<=", 0.05),
     ("the first call after idleness: ms more than when awake", "script_waking - script_awake", "<=", 1),
     ("a script with many idle leases: times that with 10", "script_many_leases / script_few_leases", "<=", 1.5),
     ("a claim with many leases held: times that with 10", "claim_many_leases / claim_few_leases", "<=", 1.2),
