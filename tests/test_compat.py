@@ -65,7 +65,7 @@ def test_interface_has_only_grown(build, name):
 )
 def test_guard_of_headers_tells_a_break_from_an_addition(tmp_path, header, change, words):
     if header == "warmcell.h":
-        name, headers = "library-header.abi", [edited(ROOT / "client" / header, tmp_path, *change) / header]
+        name, headers = "library-header.abi", [edited(ROOT / "sdk/c" / header, tmp_path, *change) / header]
     else:
         name, headers = "plugin-headers.abi", sorted(edited(baselines.HEADERS / header, tmp_path, *change).glob("*.h"))
     assert_reported(baselines.breaks(name, abi.describe_headers(headers)), words)

@@ -344,6 +344,24 @@ def test_chart_serves_a_client_in_another_pod_and_leases_outlast_the_managers_po
     sandbox.release()
 
 
+# Prints how each way to bind a port ends, for the shim's port and for one that is free.
+BINDER = """
+import errno, itertools, json, socket as s, sys
+def attempt(port, host, *wanted):
+    options = [(s.SO_REUSEADDR, 1), (s.SO_REUSEPORT, 1), (s.SO_BINDTODEVICE, b"eth0")]
+    with s.socket(s.AF_INET6 if ":" in host else s.AF_INET) as tcp:
+        for option in itertools.compress(options, wanted):
+            tcp.setsockopt(s.SOL_SOCKET, *option)
+        try:
+            tcp.bind((host, port))
+        except OSError as error:
+            return errno.errorcode[error.errno]
+        return "bound"
+ways = list(itertools.product([sys.argv[1], "::ffff:" + sys.argv[1], "0.0.0.0", "::"], *[(0, 1)] * 3))
+print(json.dumps([sorted(set(attempt(port, *way) for way in ways)) for port in (17442, 17449)]))
+"""
+
+
 @beside_the_others
 def test_gvisor_pods_run_the_example_from_the_shipped_config(cluster, warmcell, serve):
     for name in ("cilium", "kubernetes"):
@@ -354,6 +372,8 @@ def test_gvisor_pods_run_the_example_from_the_shipped_config(cluster, warmcell, 
     sandbox = manager.claim()
     assert sandbox.sh("dmesg | grep -cm1 gVisor; unshare -U true || echo refused") == "1\nrefused\n"
     assert manager.pool()["isolation"] == "user-kernel"
+    own = sandbox.handle["endpoint"].split(":")[0]
+    assert json.loads(sandbox.exec("--", "python3", "-Sc", BINDER, own).out) == [["EADDRINUSE"], ["bound"]]
 
     argv = [*warmcell.prefix, sys.executable, "-B", ROOT / "examples/agent_turn.py", warmcell.folder / "result"]
     env = warmcell.env | {"PYTHONPATH": str(ROOT / "sdk/python")}

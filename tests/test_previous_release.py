@@ -197,3 +197,16 @@ def test_old_lease_keeps_its_rules_and_its_forwarded_port(world, warmcell, old, 
                 assert_gone(manager, adopted.id)
                 assert world.laptop.reach(f"{host}:{port}") == {f"{host}:{port}": "refused"}
     assert world.remains() == []
+
+
+def test_policy_that_only_knows_forwarding_still_serves_other_hosts(world, warmcell, old):
+    """It gives no listener for a shim on the host, so the manager opens one."""
+    warmcell("certs", "certs", "--client", "alice")
+    listen = f'listen = [ "unix:state/m.sock", "{HOST_LAN}:7443" ]; tls = {{ dir = "certs/manager"; }};'
+    laptop = beside(warmcell, warmcell.build)
+    laptop.prefix = world.laptop.prefix(warmcell.folder)
+    laptop.env |= {"WARMCELL_MANAGER": f"{HOST_LAN}:7443", "WARMCELL_TLS_DIR": "certs/clients/alice"}
+    with world.manager(warmcell, world.pool(old.build / "plugins/nftables.so", "gvisor", size=1), listen=listen):
+        sandbox = claim(laptop, *allowing("a.test:7000"))
+        assert sandbox.handle["endpoint"].startswith(f"{HOST_LAN}:")
+        assert_reach(sandbox, {"a.test:7000": "open", f"{OTHER}:7000": "refused"})
