@@ -138,7 +138,26 @@ def test_calls_that_nobody_reads_run_out_of_credit_and_delay_no_other(start_shim
         if kind == CREDIT:
             credit[stream] += struct.unpack("=Q", payload)[0]
     answer_well(shim, client)
-    assert total > 100 * FIRST_CREDIT and peak_kib(shim) - before < 48 << 10
+    assert total > 100 * FIRST_CREDIT and peak_kib(shim) - before < 110 << 10
+
+
+def test_calls_that_have_ended_but_are_not_read_keep_their_places(start_shim, monkeypatch):
+    monkeypatch.setattr(wire, "OPTIONS", [*wire.OPTIONS, ("grpc.http2.bdp_probe", 0)])
+    shim = start_shim()
+    client = shim.connect()
+    before, unread = peak_kib(shim), []
+    piece = response(stdout=bytes(FIRST_CREDIT - 9))
+    for _ in range(200):
+        unread.append(wire.start(client, script=b":"))
+        stream, _ = shim.await_frame(OPEN)
+        shim.channel.sendall(frame(DATA, stream, piece))
+        while (credit := shim.await_frame(CREDIT))[0] != stream:
+            pass
+        pieces = struct.unpack("=Q", credit[1])[0] // len(piece)
+        shim.channel.sendall(frame(DATA, stream, piece) * pieces + frame(STATUS, stream, b"\0"))
+    answer_well(shim, client)
+    assert peak_kib(shim) - before < 110 << 10
+    assert sum(len(event.stdout) for event in unread[0]) > 1_000_000
 
 
 def test_guest_that_reads_nothing_holds_its_clients_back(start_shim):

@@ -63,7 +63,8 @@ def test_only_the_command_ends_twenty_times_over(small, connect, hog):
 
 def test_only_the_command_ends_under_default_settings(sandbox, client):
     client.run("echo my work >kept")
-    for script in HOGS.values():
+    in_one_system_call = "truncate -s 3G /tmp/f; python3 -c 'open(\"/tmp/f\", \"rb\").read()'"
+    for script in (*HOGS.values(), in_one_system_call):
         exhaust(client, script)
     assert not client.run("kill -9 $$").out_of_memory
 
@@ -76,6 +77,14 @@ def test_largest_command_ends_and_the_others_go_on(small, connect):
     assert client.start(LIST).wait().out_of_memory
     client.run("printf alive >/tmp/fifo")
     assert modest.wait().stdout == "alive\n" and small.count("sleep") == 1
+
+
+def test_workers_that_share_their_memory_are_not_taken_for_the_hog(small):
+    server = "import os, time; x = b'a' * (30 << 20); os.fork(), os.fork(), os.fork(); x.count(b'b'); time.sleep(300)"
+    small.sh(f'python3 -c "{server}" &')
+    wait_for(lambda: small.count("python3") == 8, "the workers")
+    small.exec("-c", LIST, status=137)
+    assert small.count("python3") == 8
 
 
 def test_hog_that_a_command_left_behind_is_ended_too(small):

@@ -136,10 +136,10 @@ def test_request_that_is_too_large_or_compressed_is_refused_and_the_connection_g
 
 def test_silent_connections_neither_shut_the_client_out_nor_grow_the_shim(sandbox):
     with contextlib.ExitStack() as stack:
-        for _ in range(700):
+        for _ in range(300):
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect(sandbox.handle["endpoint"].removeprefix("unix:"))
         assert sandbox.sh("echo ok") == "ok\n"
-        assert len(os.listdir(f"/proc/{shim_of(sandbox.id)}/fd")) < 540
+        assert len(os.listdir(f"/proc/{shim_of(sandbox.id)}/fd")) < 150
 
 
 @pytest.mark.parametrize("victim", [shim_of, signaller_of])
@@ -150,17 +150,20 @@ def test_lease_ends_with_the_shim_which_is_never_restarted(manager, victim):
     assert sandbox.id not in manager.leases()
 
 
-@pytest.mark.parametrize("first", ["shim", "sandbox"])
+@pytest.mark.parametrize("first", ["shim", "sandbox", "signaller"])
 def test_sleeping_sandbox_and_its_shim_die_together_with_no_manager(serve, first):
     manager = serve("min = 0; max = 0;")
     sandbox = manager.claim()
     pids = {"shim": shim_of(sandbox.id), "sandbox": sandbox_process(manager, sandbox.id)}
     wait_for(lambda: is_stopped(pids["sandbox"]), "it to sleep")
     manager.kill()
-    os.kill(pids[first], signal.SIGKILL)
-    wait_for(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in pids.values()), "both to end")
+    if first == "signaller":  # then only the next manager can end the sandbox
+        del pids["sandbox"]
+    os.kill(pids.get(first) or signaller_of(sandbox.id), signal.SIGKILL)
+    wait_for(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in pids.values()), "them to end")
     manager.start()
     wait_for(lambda: not remains_of(sandbox.id, manager.state), "the sweep")
+    assert not manager.leases()
 
 
 @pytest.mark.plain_only

@@ -288,7 +288,9 @@ int cell_adopt(struct cell *cell, struct error *err)
 {
     if (open_recorded_processes(cell, err) < 0)
         return error_result(err);
-    if (cell->runtime >= 0 && cell->sandbox >= 0 && !wait_readable(cell->sandbox, 0))
+    autofree char *shim_log = path_join(cell->folder, "shim.log");
+    bool has_lost_shim = cell->shim < 0 && access(shim_log, F_OK) == 0;
+    if (cell->runtime >= 0 && cell->sandbox >= 0 && !has_lost_shim && !wait_readable(cell->sandbox, 0))
         return 0;
     autofree char *cause = cell_cause_of_death(cell, &(uint32_t){0});
     return error_set(err, ESRCH, "%s", cause);

@@ -21,7 +21,6 @@ enum {
     HOST_TASKS_OVERHEAD = 2048
 };
 
-/* Between the shim's threshold and the kernel's limit: what commands can take before one has been ended. */
 #define HEADROOM_PER_CPU (128 * MIB)
 
 /* For each start and removal that is under way, since they share the CPU that is left. */
@@ -279,6 +278,13 @@ static void cell_started(void *argument)
         host->finished(host, sandbox->destroy, status, NULL, NULL);
 }
 
+/* Between the shim's threshold and the kernel's limit: what commands can take before one has been ended. A
+ * system call that cannot be interrupted gets room to finish, but only in proportion to the sandbox. */
+static uint64_t headroom(const struct runtime *runtime, uint64_t threshold, double cpus)
+{
+    return MAX((uint64_t)(MAX(cpus, 2) * HEADROOM_PER_CPU), MIN(threshold / 2, runtime->longest_fill));
+}
+
 int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_spec *spec)
 {
     struct allocator *allocator = self;
@@ -300,7 +306,7 @@ int32_t local_create(void *self, warmcell_op op, const struct warmcell_sandbox_s
     cell->memory_threshold = settings->memory + settings->disk + runtime->memory_overhead;
     cell->memory_setting = settings->memory;
     cell->limits = (struct cgroup_limits){
-        .memory = cell->memory_threshold + (uint64_t)(MAX(settings->cpus, 2) * HEADROOM_PER_CPU),
+        .memory = cell->memory_threshold + headroom(runtime, cell->memory_threshold, settings->cpus),
         .cpus = settings->cpus,
         .pids = (uint64_t)settings->pids * runtime->host_tasks_per_process + HOST_TASKS_OVERHEAD};
     cell->cancel = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -25,6 +25,7 @@ struct runtime {
     char *description;
     uint32_t isolation;
     uint64_t memory_overhead;
+    uint64_t longest_fill; /* the memory that one read() can fill after its process has been killed */
     uint32_t host_tasks_per_process;
     bool sleeps; /* the shim stops the process of LOCAL_PID_FILE while the sandbox is idle: once it is
                     claimed, */

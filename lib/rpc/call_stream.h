@@ -25,7 +25,7 @@ struct call_stream_ops {
     void (*finish)(struct call_stream *stream, enum rpc_code code, const char *text);
 };
 
-/* `sent` may run inside an op of any stream. */
+/* `sent` may run inside an op of any stream. Each may finish its stream. */
 struct call_stream_events {
     void (*data)(void *context, const uint8_t *data, size_t size);
     /* No request follows. */

@@ -9,7 +9,7 @@
 #include "lib/rpc_server/http2.h"
 
 enum {
-    MOST_PENDING = 512,
+    MOST_PENDING = 128,
     CROWDED_GREETING_MS = 1000,
     BATCH = 256 << 10, /* of output for one write */
 };

@@ -1,6 +1,7 @@
 #include "programs/guest/memory.h"
 
 #include <signal.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "programs/guest/commands/process_table.h"
@@ -44,6 +45,21 @@ static void read_table(struct table *table)
         qsort(table->entries, table->count, sizeof *table->entries, by_pid);
 }
 
+static struct entry *parent_of(const struct table *table, const struct entry *entry)
+{
+    return bsearch(&entry->process.parent, table->entries, table->count, sizeof *entry, by_pid);
+}
+
+/* gVisor does not say which pages are shared. A child with its parent's name is taken for a fork, such as a
+ * server's worker, and counts only for what it has beyond its parent. */
+static uint64_t own_pages(const struct table *table, const struct entry *entry)
+{
+    const struct entry *parent = parent_of(table, entry);
+    uint64_t pages = entry->process.resident_pages;
+    bool is_fork = parent && strcmp(parent->process.name, entry->process.name) == 0;
+    return is_fork ? pages - MIN(pages, parent->process.resident_pages) : pages;
+}
+
 /* The nearest of the guest's own processes above it, or NULL. Pids that were used again could form a circle.
  */
 static struct entry *keeper_of(const struct table *table, struct entry *entry)
@@ -51,7 +67,7 @@ static struct entry *keeper_of(const struct table *table, struct entry *entry)
     for (size_t steps = 0; entry && steps < table->count; steps++) {
         if (entry->process.session == table->own_session)
             return entry;
-        entry = bsearch(&entry->process.parent, table->entries, table->count, sizeof *entry, by_pid);
+        entry = parent_of(table, entry);
     }
     return NULL;
 }
@@ -64,7 +80,7 @@ static const struct entry *choose(const struct table *table)
         struct entry *keeper = keeper_of(table, entry);
         if (!keeper || keeper == entry)
             continue;
-        keeper->command_pages += entry->process.resident_pages;
+        keeper->command_pages += own_pages(table, entry);
         if (!keeper->largest || entry->process.resident_pages > keeper->largest->process.resident_pages)
             keeper->largest = entry;
         if (!chosen || keeper->command_pages > chosen->command_pages)

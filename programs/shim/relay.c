@@ -12,7 +12,8 @@
 enum {
     MOST_CALLS = 8192,
     WIDE_WINDOW = 1 << 20,
-    MOST_WIDE = 16,
+    MOST_WIDE = 64,
+    LARGEST_LEFT_BEHIND = 4 << 10, /* of output, when a call gives up its place */
     CONGESTED = 1 << 20,
     HIGHEST_CODE = 16,
 };
@@ -23,9 +24,12 @@ struct call {
     struct call_stream *stream;
     int64_t due; /* when its command times out, or NEVER */
     size_t guest_credit;
-    size_t sent; /* to the client, and not yet given back as credit */
+    size_t sent;      /* to the client, and not yet given back as credit */
+    bool has_run_dry; /* the guest has used up its credit */
     bool is_wide;
     size_t unconsumed; /* of what the guest has been sent */
+    char *last_words;  /* once the guest has ended it, while its output is still on its way */
+    enum rpc_code code;
     LIST_ENTRY(call) link;
 };
 
@@ -41,6 +45,7 @@ struct relay {
     void *by_number;
     LIST_HEAD(, call) calls;
     size_t count;
+    size_t ended_count; /* those with last words */
     size_t wide_count;
 };
 
@@ -73,6 +78,8 @@ static void end_call(struct call *call, enum rpc_code code, const char *text)
     LIST_REMOVE(call, link);
     relay->count--;
     relay->wide_count -= call->is_wide;
+    relay->ended_count -= !!call->last_words;
+    autofree char *last_words = call->last_words; /* which may be `text` */
     free(call);
     stream->ops->finish(stream, code, text);
 }
@@ -98,15 +105,20 @@ static void client_ended(void *context)
     frame_write(queue_of(call->relay), FRAME_END, call->number, NULL, 0);
 }
 
-/* A call whose client has taken much gets a wide window, while there are any left. */
+/* A call that is held back by its narrow window gets a wide one, while there are any left. */
 static void client_took(void *context, size_t size)
 {
     struct call *call = context;
     struct relay *relay = call->relay;
+    if (call->last_words) {
+        if (!buffer_size(&call->stream->output))
+            end_call(call, call->code, call->last_words);
+        return;
+    }
     call->sent += size;
     if (call->sent < (call->is_wide ? WIDE_WINDOW : CHANNEL_FIRST_CREDIT) / 4)
         return;
-    if (!call->is_wide && relay->wide_count < MOST_WIDE) {
+    if (call->has_run_dry && !call->is_wide && relay->wide_count < MOST_WIDE) {
         call->is_wide = true;
         relay->wide_count++;
         call->sent += WIDE_WINDOW - CHANNEL_FIRST_CREDIT;
@@ -154,8 +166,7 @@ void relay_ask_for_memory(struct relay *relay, uint64_t limit)
     frame_write_number(queue_of(relay), FRAME_LOW_MEMORY, 0, limit);
 }
 
-/* Ending one call may end others, whose connection then turns out to be closed; so each search begins anew.
- */
+/* Ending one call may end others, whose output then leaves too; so each search begins anew. */
 void relay_fail_overdue(struct relay *relay, int64_t time, const char *reason)
 {
     for (struct call *call = LIST_FIRST(&relay->calls); call;) {
@@ -173,6 +184,7 @@ static const char *take_data(struct call *call, const struct frame *frame)
     if (frame->size > call->guest_credit)
         return "sent data for which it had no credit";
     call->guest_credit -= frame->size;
+    call->has_run_dry |= !call->guest_credit;
     buffer_add(&call->stream->output, frame->data, frame->size);
     call->stream->ops->flush(call->stream);
     return NULL;
@@ -193,7 +205,14 @@ static const char *take_status(struct call *call, const struct frame *frame)
         return "ended a call with a status that gRPC does not have";
     autofree char *text = xstrndup((const char *)frame->data + 1, MIN(frame->size - 1, CALL_LONGEST_STATUS));
     text_make_printable(text);
-    end_call(call, frame->data[0], text);
+    if (buffer_size(&call->stream->output) <= LARGEST_LEFT_BEHIND) {
+        end_call(call, frame->data[0], text);
+        return NULL;
+    }
+    call->code = frame->data[0];
+    call->last_words = TAKE(text);
+    call->due = NEVER;
+    call->relay->ended_count++;
     return NULL;
 }
 
@@ -204,6 +223,8 @@ static const char *take_call_frame(struct relay *relay, const struct frame *fram
     struct call *call = tree_find(&relay->by_number, &frame->stream, by_number);
     if (!call) /* our cancel crossed this frame */
         return NULL;
+    if (call->last_words)
+        return "went on with a call that it had ended";
     if (frame->kind == FRAME_DATA)
         return take_data(call, frame);
     return frame->kind == FRAME_CREDIT ? take_credit(call, frame_number(frame)) : take_status(call, frame);
@@ -234,7 +255,7 @@ static const char *take_frame(struct relay *relay, const struct frame *frame)
         return NULL;
     case FRAME_IDLE:
         memcpy(&report, frame->data, sizeof report);
-        if (report.last_stream == relay->last_number && !relay->count)
+        if (report.last_stream == relay->last_number && relay->count == relay->ended_count)
             relay->events->idle(relay->context, report.wake_ms);
         return NULL;
     case FRAME_MEMORY_FREED:

@@ -17,6 +17,10 @@ enum {
 
 static int serve(int sandbox, int requests, struct error *err)
 {
+    /* Its end would leave a sleeping sandbox stopped for ever. The shim's end is what ends it. */
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGINT, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
     prctl(PR_SET_NAME, "warmcell-signal", 0, 0, 0);
     if (dup2(sandbox, SANDBOX) < 0 || dup2(requests, REQUESTS) < 0)
         return error_errno(err, "cannot arrange its descriptors");

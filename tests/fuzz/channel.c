@@ -72,7 +72,7 @@ static void guest_idle(void *context, uint64_t wake_ms)
 {
     (void)context, (void)wake_ms;
     for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
-        assert(!clients[i].is_open);
+        assert(!clients[i].is_open || buffer_size(&clients[i].stream.output));
 }
 
 static void congested(void *context, bool is_congested)

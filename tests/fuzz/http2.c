@@ -12,6 +12,8 @@
 #define PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 
 static size_t open_calls;
+static struct http2 *http2;
+static bool is_busy; /* as lib/rpc_server/server.c has it */
 
 static void serve_at_once(struct rpc_call *call, const void *request, void *context)
 {
@@ -57,9 +59,21 @@ static void call_began(void *context, struct call_stream *stream, const char *pa
     rpc_serve(&service, stream, path);
 }
 
+static bool send_some(void)
+{
+    struct buffer output = {0};
+    is_busy = true;
+    int status = http2_send(http2, &output, 64);
+    is_busy = false;
+    buffer_clear(&output);
+    return status >= 0;
+}
+
 static void output_waits(void *context, bool is_urgent)
 {
-    (void)context, (void)is_urgent;
+    (void)context;
+    if (is_urgent && !is_busy)
+        send_some();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -69,15 +83,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!loop.data && uv_loop_init(&loop) == 0)
         deferred_open(loop.data = &loop);
 
-    struct http2 *http2 = http2_new(&loop, &events, NULL);
+    http2 = http2_new(&loop, &events, NULL);
     bool goes_on = http2_receive(http2, (const uint8_t *)PREFACE, sizeof PREFACE - 1);
     for (size_t piece = 1 + size % 64, done = 0; goes_on && done < size; done += piece) {
-        struct buffer output = {0};
+        is_busy = true;
         goes_on = http2_receive(http2, data + done, MIN(piece, size - done));
+        is_busy = false;
         deferred_run();
-        goes_on = goes_on && http2_send(http2, &output, 64) >= 0;
-        buffer_clear(&output);
+        goes_on = goes_on && send_some();
     }
+    is_busy = true;
     http2_free(http2);
     uv_run(&loop, UV_RUN_NOWAIT);
     assert(!open_calls);

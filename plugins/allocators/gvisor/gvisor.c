@@ -137,6 +137,7 @@ static int32_t gvisor_open(const struct warmcell_host *host, void **self, struct
     gvisor->runtime = (struct runtime){
         .isolation = WARMCELL_ISOLATION_USER_KERNEL,
         .memory_overhead = 64 * MIB,
+        .longest_fill = 2 * GIB,
         .host_tasks_per_process = 8,
         .sleeps = true,
         .sleeps_unclaimed = host->option_integer(host, "pause_ready"),

@@ -37,5 +37,7 @@ bool process_table_read(DIR *proc, pid_t pid, struct process_entry *entry)
         fields[i] = strtoull(next, &next, 10);
     *entry = (struct process_entry){pid, (pid_t)fields[PARENT], (pid_t)fields[GROUP], (pid_t)fields[SESSION],
                                     fields[RESIDENT]};
+    *name_end = '\0';
+    snprintf(entry->name, sizeof entry->name, "%s", text + strcspn(text, "("));
     return true;
 }

@@ -12,6 +12,7 @@ struct process_entry {
     pid_t group;
     pid_t session;
     uint64_t resident_pages;
+    char name[16];
 };
 
 /* The next process in `proc`, which is /proc or NULL. False after the last. */
