@@ -161,7 +161,8 @@ static int perform(const char *call)
     const struct warmcell_search search = {sizeof search,   (uint32_t)number("flags"),
                                            text("path"),    text("glob"),
                                            text("pattern"), (uint64_t)number("limit")};
-    const struct warmcell_copy_options options = {.size = sizeof options, .exclude = texts("exclude")};
+    const struct warmcell_copy_options options = {
+        .size = sizeof options, .exclude = texts("exclude"), .max_bytes = (uint64_t)number("max_bytes")};
 #define CALL(name, expression) \
     if (strcmp(call, name) == 0) \
     return (expression)

@@ -31,6 +31,22 @@ def test_copy_out_chooses_its_destination_as_cp_would(sandbox, tmp_path):
     assert copy("bad", "bad", status=1).err.count("not a regular file") == 2
 
 
+def test_copy_out_is_bounded_and_knows_the_home(sandbox, tmp_path):
+    def copy(source, *more, **options):
+        return sandbox.warmcell("cp", f"{sandbox.id}:{source}", tmp_path, *more, **options)
+
+    sandbox.sh("truncate -s 100G huge; truncate -s 2K ~/note")
+    assert "--max-bytes" in copy("huge", status=1).err
+    assert "limit of 1024 bytes" in copy("~/note", "--max-bytes", "1K", status=1).err
+    assert "above 0" in copy("~/note", "--max-bytes", "0", status=2).err
+    assert (
+        "only for a copy out" in sandbox.warmcell("cp", tmp_path, f"{sandbox.id}:", "--max-bytes", "1K", status=2).err
+    )
+    assert os.listdir(tmp_path) == []
+    copy("~", "--max-bytes", "2K")
+    assert os.listdir(tmp_path) == ["note"]
+
+
 def test_symlink_from_an_earlier_copy_leads_no_later_one_out(sandbox, tmp_path):
     (tmp_path / "outside").mkdir()
     sandbox.sh(f"mkdir first d; ln -s {tmp_path}/outside first/d; ln -s {tmp_path}/outside/f first/f; touch d/x f")

@@ -1,6 +1,11 @@
 """What both clients send, and what they do with a guest that lies."""
 
+import contextlib
+import itertools
 import os
+import signal
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import warmcell as sdk
+from support.harness import ROOT, wait_for
 from support.mock_guest import DIRECTORY, FILE, SYMLINK, MockGuest
 
 LIMIT = 3_500_000
@@ -131,3 +137,113 @@ def test_guest_cannot_make_a_download_write_outside_its_destination(client, mock
     assert (destination / "deep/er").read_bytes() == (destination / "planted").read_bytes() == b"planted"
     assert (destination / "planted").lstat().st_mode & 0o7000 == 0
     assert {path.name for path in tmp_path.iterdir()} == {"outside", *map(str, range(len(refused)))}
+
+
+def test_hard_links_of_a_guest_reach_nothing_but_what_the_download_wrote(client, mock, tmp_path):
+    secret = tmp_path / "outside/secret"
+    secret.parent.mkdir()
+    secret.write_text("ours")
+    inode = {"inode": {"number": 1}}
+    for number, first in enumerate(["planted/secret", "stream"]):
+        destination = tmp_path / str(number)
+        destination.mkdir()
+        (destination / "planted").symlink_to(secret.parent)
+        (destination / "stream").write_text("older")
+        mock.plan, mock.parts = [TOP, file(first) | inode, file("name") | inode], [{"error": {"code": 5}}]
+        with pytest.raises(sdk.FileError, match="hard link"):
+            client.files.download("any", destination)
+        assert sorted(os.listdir(destination)) == ["planted", "stream"]
+
+    mock.plan = [TOP, *[file("a") | inode, file("b") | inode] * 2, link("a", secret)]
+    client.files.download("any", tmp_path / "twice")
+    assert sorted(os.listdir(tmp_path / "twice")) == ["a", "b"] and (tmp_path / "twice/b").read_text() == "planted"
+    assert secret.stat().st_nlink == 1
+
+
+@pytest.mark.parametrize(
+    "part",
+    [{"content": b"x" * 1000}, {"hole": 1000}, {"hole": 2**64 - 1, "content": b"x"}],
+    ids=["data", "hole", "huge"],
+)
+def test_guest_that_sends_more_than_it_announced_is_stopped_and_nothing_stays(client, mock, tmp_path, part):
+    (tmp_path / "ours").write_text("kept")
+    mock.plan = [TOP, folder("a"), file("a/whole"), file("implied/stream")]
+    for destination in (tmp_path, tmp_path / "new"):
+        mock.parts = itertools.repeat(part)
+        with pytest.raises(sdk.LimitError, match="max_bytes"):
+            client.files.download("any", destination, max_bytes=100_000)
+        assert os.listdir(tmp_path) == ["ours"]
+
+
+def test_download_is_bounded_though_the_handle_does_not_say_the_disk(client, mock, tmp_path):
+    mock.plan = [TOP, file("a") | {"size": 2**63}, file("b") | {"size": 2**63}]
+    with pytest.raises(sdk.LimitError, match=str(1 << 30)):
+        client.files.download("any", tmp_path)
+
+
+def test_older_guest_gives_the_right_result_or_a_refusal(client, mock, tmp_path):
+    mock.revision = 0
+    files = client.files
+    calls = [
+        (files.upload, tmp_path, "t"),
+        (files.download, "~", tmp_path / "never"),
+        (files.write, {"a": b"", "~/a": b""}),
+        *((call, ["a", "~/a"]) for call in (files.read, files.mkdir, files.remove)),
+        *((call, "a", "~/a") for call in (files.symlink, files.rename, files.find, files.grep)),
+        *((call, "~/a") for call in (files.stat, files.list, files.find)),
+    ]
+    for call, *arguments in calls:
+        with pytest.raises(sdk.Error, match="too old"):
+            call(*arguments)
+    mock.plan = [TOP, file("a"), file("b")]
+    with pytest.raises(sdk.Error, match="too old to tell whether a and b are hard links"):
+        files.download("any", tmp_path / "never")
+    assert not mock.batches and os.listdir(tmp_path) == []
+
+    mock.plan, mock.parts = [TOP, file("a"), file("stream") | {"mtime_ns": 10**18}], [{"content": bytes(1 << 20)}] * 3
+    files.download("any", tmp_path)
+    info = (tmp_path / "stream").stat()
+    assert (info.st_size, info.st_blocks, info.st_mtime_ns) == (3 << 20, 0, 10**18)
+
+
+DOWNLOADERS = {
+    "python": "warmcell.Sandbox.connect(handle).files.download('any', local)",
+    "asyncio": "async def main(): await (await warmcell.AsyncSandbox.connect(handle)).files.download('any', local)\n"
+    "asyncio.run(main())",
+}
+
+
+def is_writing_below(pid: int, top: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        opened = list(Path(f"/proc/{pid}/fd").iterdir())
+        return any(os.readlink(fd).startswith(str(top)) and fd.stat().st_size == 1 << 20 for fd in opened)
+    return False
+
+
+@pytest.mark.plain_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.parametrize("program", ["cli", *DOWNLOADERS])
+def test_interrupted_download_leaves_nothing(warmcell, mock, tmp_path, program, number):
+    (tmp_path / "stream").write_text("older")
+    mock.plan = [TOP, folder("a"), file("a/whole"), file("stream")]
+    mock.parts, mock.stalls = [{"content": b"x" * (1 << 20)}], True
+    if program == "cli":
+        saved = Path(warmcell.env["WARMCELL_HOME"], "handles/0123456789abcdef.json")
+        saved.parent.mkdir(0o700, parents=True, exist_ok=True)
+        saved.touch(0o600)
+        saved.write_text(mock.handle)
+        process = warmcell.start("cp", f"{saved.stem}:any/.", tmp_path)
+    else:
+        script = f"import asyncio, sys, warmcell; handle, local = sys.argv[1:]\n{DOWNLOADERS[program]}"
+        env = warmcell.env | {"PYTHONPATH": str(ROOT / "sdk/python")}
+        process = subprocess.Popen([sys.executable, "-B", "-c", script, mock.handle, tmp_path], env=env)
+    with process:
+        try:
+            wait_for(lambda: is_writing_below(process.pid, tmp_path) and (tmp_path / "a/whole").exists(), "a part")
+            process.send_signal(number)
+            assert process.wait(60) == -number
+        finally:
+            process.kill()
+    whole_ones = ["a", "a/whole"] if number == signal.SIGKILL else []
+    assert sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")) == [*whole_ones, "stream"]
+    assert (tmp_path / "stream").read_text() == "older"

@@ -1,10 +1,9 @@
 #include "lib/base/glob.h"
 
-#include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "lib/base/glob_name.h"
 #include "lib/base/text.h"
 
 enum {
@@ -56,7 +55,7 @@ int glob_add(struct strv *patterns, const char *glob, struct error *err)
         while (length > 1 && glob[length - 1] == '/')
             length--;
         strv_addf(patterns, "%.*s", (int)length, glob);
-        return 0;
+        return glob_check_classes(glob, err);
     }
     for (const char *choice = open + 1, *end = NULL; choice <= close && (end = end_of_choice(choice));
          choice = end + 1) {
@@ -79,15 +78,6 @@ static bool is_any_depth(const char *pattern)
     return pattern[0] == '*' && pattern[1] == '*' && (pattern[2] == '/' || !pattern[2]);
 }
 
-static bool first_names_match(const char *pattern, const char *path)
-{
-    char ours[PATH_MAX];
-    char theirs[NAME_MAX + 1];
-    snprintf(ours, sizeof ours, "%.*s", (int)strcspn(pattern, "/"), pattern);
-    snprintf(theirs, sizeof theirs, "%.*s", (int)strcspn(path, "/"), path);
-    return fnmatch(ours, theirs, 0) == 0;
-}
-
 /* After a mismatch only the latest ** takes one more name, so the time is never exponential. */
 static bool matches_path(const char *pattern, const char *path)
 {
@@ -97,7 +87,7 @@ static bool matches_path(const char *pattern, const char *path)
         if (is_any_depth(pattern)) {
             pattern = after_stars = next_name(pattern);
             resume = path;
-        } else if (*pattern && first_names_match(pattern, path)) {
+        } else if (*pattern && glob_name_matches(pattern, path)) {
             pattern = next_name(pattern);
             path = next_name(path);
         } else if (after_stars) {
@@ -119,7 +109,7 @@ bool glob_matches(const struct strv *patterns, const char *path)
                                : text_after(pattern, "./") ? pattern + 2
                                                            : pattern;
         if (strchr(pattern, '/') ? matches_path(anchored, path)
-                                 : fnmatch(pattern, slash ? slash + 1 : path, 0) == 0)
+                                 : glob_name_matches(pattern, slash ? slash + 1 : path))
             return true;
     }
     return false;

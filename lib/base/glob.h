@@ -1,6 +1,6 @@
 /* Patterns for paths in a tree. One with no slash matches a name at any depth, and any other the whole path
  * from the tree's top. They know *, ?, [a-z], {a,b}, and ** for any number of folders. A dot is no special
- * case. */
+ * case. The Python package has the same, and sdk/vectors/globs.json holds both to it. */
 #pragma once
 
 #include "lib/base/error.h"

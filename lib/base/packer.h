@@ -7,7 +7,7 @@
 enum {
     BATCH_BYTES = 3500000, /* with paths and framing; under gRPC's usual limit of 4 MB */
     BATCH_PATHS = 10000,
-    BATCH_FRAMING = 32, /* more than an entry's tags, lengths and mode */
+    BATCH_FRAMING = 32, /* more than an entry's tags, lengths, mode and time */
 };
 
 struct batch {

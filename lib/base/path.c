@@ -18,6 +18,11 @@ char *path_from(const char *folder, const char *path)
     return path[0] == '/' ? xstrdup(path) : path_join(folder, path);
 }
 
+bool path_starts_at_home(const char *path)
+{
+    return path[0] == '~' && (!path[1] || path[1] == '/');
+}
+
 char *path_parent(const char *path)
 {
     autofree char *copy = xstrdup(path);

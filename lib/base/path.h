@@ -15,6 +15,8 @@ NEVER_NULL char *path_last_name(const char *path);
 char *path_tidy(const char *path);
 /* Whether `path` is `folder` or lies below it. Both are tidy. */
 bool path_is_within(const char *path, const char *folder);
+/* Whether its first name is "~". */
+bool path_starts_at_home(const char *path);
 
 /* `path`, made absolute from the current directory. */
 NEVER_NULL char *path_absolute(const char *path);

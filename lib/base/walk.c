@@ -11,7 +11,9 @@ struct walk {
     walk_visitor *visit;
     void *context;
     bool stopped;
-    char path[PATH_MAX + NAME_MAX + 2];
+    bool is_lost;
+    unsigned depth;
+    char path[WALK_LONGEST_PATH + NAME_MAX + 2];
 };
 
 /* Each item is a type, then a name. A folder is there twice: as "name" for itself, and as "name/" for what is
@@ -19,6 +21,7 @@ struct walk {
 enum {
     PASSED_OVER = 0x7f,
     ENTRIES_SIZE = 32 << 10,
+    MOST_OPEN_FOLDERS = 64,
 };
 
 static int by_name(const void *left, const void *right)
@@ -62,15 +65,45 @@ static void pass_over(const struct strv *items, const char *item)
         **inside = PASSED_OVER;
 }
 
-static int walk_folder(struct walk *walk, int dir, const char *name, size_t length)
+static int walk_folder(struct walk *walk, int *folder, size_t length);
+
+/* The folder above, if it is still the one that `expected` describes; else -1. */
+static int open_parent(int folder, const struct stat *expected)
 {
-    if (length >= PATH_MAX) {
-        errno = ENAMETOOLONG;
+    struct stat found;
+    autoclose int parent = openat(folder, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    bool is_same = parent >= 0 && fstat(parent, &found) == 0 && found.st_dev == expected->st_dev &&
+                   found.st_ino == expected->st_ino;
+    return is_same ? take_fd(&parent) : -1;
+}
+
+/* Far down, it closes the parent for that time, so that no tree takes more than a few descriptors. */
+static int walk_child(struct walk *walk, int *parent, const char *name, size_t length)
+{
+    errno = ENAMETOOLONG;
+    autoclose int child = length < WALK_LONGEST_PATH ? open_real_folder(*parent, name) : -1;
+    if (child < 0)
         return -1;
+    struct stat above;
+    const bool is_deep = walk->depth >= MOST_OPEN_FOLDERS;
+    if (is_deep) {
+        if (fstat(*parent, &above) < 0 || fstatat(child, "..", &(struct stat){0}, 0) < 0)
+            return -1;
+        close_at(parent);
     }
-    autoclose int folder = open_real_folder(dir, name);
+    walk->depth++;
+    int code = walk_folder(walk, &child, length) < 0 ? errno : 0;
+    walk->depth--;
+    if (is_deep && !walk->stopped && (*parent = open_parent(child, &above)) < 0)
+        walk->is_lost = walk->stopped = true;
+    errno = code;
+    return code && !walk->stopped ? -1 : 0;
+}
+
+static int walk_folder(struct walk *walk, int *folder, size_t length)
+{
     autostrv struct strv items = {0};
-    if (folder < 0 || read_items(folder, &items) < 0)
+    if (read_items(*folder, &items) < 0)
         return -1;
 
     for (size_t i = 0; i < items.count && !walk->stopped; i++) {
@@ -78,17 +111,18 @@ static int walk_folder(struct walk *walk, int dir, const char *name, size_t leng
         if (item[0] == PASSED_OVER)
             continue;
         char *end = stpcpy(walk->path + length, item + 1);
-        struct walk_entry entry = {folder, walk->path + length, walk->path, DTTOIF(item[0]), 0};
+        int error = 0;
         if (end[-1] == '/') {
             autofree char *child = xstrndup(item + 1, strlen(item) - 2);
-            if (walk_folder(walk, entry.dir, child, (size_t)(end - walk->path)) == 0)
+            if (walk_child(walk, folder, child, (size_t)(end - walk->path)) == 0)
                 continue;
-            entry.error = errno;
+            error = errno;
             end[-1] = '\0';
         }
+        const struct walk_entry entry = {*folder, walk->path + length, walk->path, DTTOIF(item[0]), error};
         enum walk_next next = walk->visit(walk->context, &entry);
         walk->stopped = next == WALK_STOP;
-        if (next == WALK_PAST && item[0] == DT_DIR && !entry.error)
+        if (next == WALK_PAST && item[0] == DT_DIR && !error)
             pass_over(&items, item);
     }
     return 0;
@@ -97,5 +131,8 @@ static int walk_folder(struct walk *walk, int dir, const char *name, size_t leng
 int walk_tree(int dir, const char *name, walk_visitor *visit, void *context)
 {
     struct walk walk = {.visit = visit, .context = context};
-    return walk_folder(&walk, dir, name, 0);
+    if (walk_child(&walk, &dir, name, 0) < 0)
+        return -1;
+    errno = ESTALE;
+    return walk.is_lost ? -1 : 0;
 }

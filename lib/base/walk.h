@@ -4,6 +4,10 @@
 
 #include <sys/stat.h>
 
+enum {
+    WALK_LONGEST_PATH = 16 << 10 /* a folder with such a path is not entered, and gets ENAMETOOLONG */
+};
+
 struct walk_entry {
     int dir;
     const char *name; /* in `dir` */
@@ -20,5 +24,6 @@ enum walk_next {
 
 typedef enum walk_next walk_visitor(void *context, const struct walk_entry *entry);
 
-/* Returns -1 with errno when the top, `name` in `dir`, cannot be read. */
+/* Returns -1 with errno when the top, `name` in `dir`, cannot be read; and with ESTALE when a folder far
+ * down was moved while the walk was in it, so that the way back is lost. */
 int walk_tree(int dir, const char *name, walk_visitor *visit, void *context);

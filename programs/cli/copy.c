@@ -1,13 +1,14 @@
 #include "programs/cli/copy.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/error.h"
 #include "lib/base/path.h"
+#include "lib/base/thread.h"
 #include "programs/cli/listing.h"
 
 #define QUIET_AT_FIRST (300 * MILLISECOND)
@@ -95,19 +96,44 @@ int copy_in(warmcell_sandbox *sandbox, const char *local, const char *remote, co
     return end(&bar, code, failures, error);
 }
 
-int copy_out(warmcell_sandbox *sandbox, const char *remote, const char *local, struct warmcell_error *error)
+int copy_out(warmcell_sandbox *sandbox, const char *remote, const char *local, uint64_t max_bytes,
+             struct warmcell_error *error)
 {
     remote = remote[0] ? remote : ".";
     struct stat here;
     bool exists = stat(local, &here) == 0;
     bool into = exists ? S_ISDIR(here.st_mode)
                        : ends_with_slash(local) && remote_type(sandbox, remote, error) == WARMCELL_FILE;
-    autofree char *target = into ? inside(local, remote) : NULL;
+    bool is_home = remote[0] == '~' && !remote[1 + strspn(remote + 1, "/")]; /* "~" is not its name */
+    autofree char *target = into && !is_home ? inside(local, remote) : NULL;
 
     struct bar bar;
     struct warmcell_copy_options options = begin(&bar);
-
+    options.max_bytes = max_bytes;
     warmcell_list *failures = NULL;
     int code = warmcell_download(sandbox, remote, target ? target : local, &options, &failures, error);
     return end(&bar, code, failures, error);
+}
+
+static void *undo_and_end(void *signals)
+{
+    int number = 0;
+    sigwait(signals, &number);
+    pthread_sigmask(SIG_UNBLOCK, signals, NULL); /* a second one ends us at once */
+    warmcell_abandon_downloads();
+    raise(number);
+    return NULL;
+}
+
+int copy_undo_on_signals(struct error *err)
+{
+    static sigset_t signals;
+    sigemptyset(&signals);
+    for (const int *number = (const int[]){SIGINT, SIGTERM, SIGHUP, 0}; *number; number++) {
+        struct sigaction inherited;
+        if (sigaction(*number, NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL)
+            sigaddset(&signals, *number);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return thread_start(NULL, undo_and_end, &signals, err);
 }

@@ -58,6 +58,7 @@ static void *await_signal(void *argument)
     int number = 0;
     sigwait(&held.signals, &number);
     pthread_sigmask(SIG_UNBLOCK, &held.signals, NULL); /* a second one ends us at once */
+    warmcell_abandon_downloads();
     /* A claim that is being granted must be released. One that still waits is withdrawn by our exit. */
     int64_t until = clock_now() + 300 * MILLISECOND;
     pthread_mutex_clocklock(&held.claiming, CLOCK_MONOTONIC, TIMESPEC(until));

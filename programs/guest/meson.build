@@ -55,6 +55,7 @@ guest_library = static_library(
     'files/reading.c',
     'files/resolve.c',
     'files/search.c',
+    'files/subtree.c',
     'files/task.c',
     'files/write.c',
     'files/writing.c',

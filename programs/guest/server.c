@@ -52,7 +52,7 @@ int server_run(const struct settings *settings, int channel, int init, struct er
     if (uv_loop_init(&guest.loop) < 0)
         return error_set(err, ENOMEM, "cannot make an event loop");
     deferred_open(&guest.loop);
-    if (roots_open(&guest.roots, &settings->file_roots, err) < 0 ||
+    if (roots_open(&guest.roots, settings, err) < 0 ||
         shell_open(&guest.shell, &guest.loop, &guest.keepers, guest.null, settings->file_roots.items[0],
                    err) < 0)
         return error_result(err);

@@ -13,7 +13,8 @@ enum {
 #define PATH_PARAMETER \
     { \
         "path", PARAMETER_TEXT, true, \
-            "Absolute, or from the sandbox's working directory, whatever a command has changed into." \
+            "Absolute, from ~/, or from the sandbox's working directory, whatever a command has changed " \
+            "into." \
     }
 
 /* NULL with an error. */

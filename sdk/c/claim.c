@@ -79,6 +79,7 @@ static int claim(warmcell_manager *manager, const struct warmcell_claim_options 
     grant.sandbox_certificate = xstrdup(response->sandbox_certificate);
     grant.lease_token = xstrdup(response->lease_token);
     grant.ttl = response->ttl_us;
+    grant.disk = response->disk_bytes;
     int code = sandbox_open(&grant, manager, options->flags, true, sandbox, error);
     if (!code)
         code = set_environment(*sandbox, options->env, error);

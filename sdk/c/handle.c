@@ -17,6 +17,8 @@ char *warmcell_sandbox_handle(const warmcell_sandbox *sandbox)
                   "sandbox_certificate", grant->sandbox_certificate, "client_certificate",
                   grant->identity.certificate, "private_key", grant->identity.private_key, "lease_token",
                   grant->lease_token, "ttl_us", (json_int_t)grant->ttl);
+    if (grant->disk)
+        json_object_set_new(handle, "disk_bytes", json_integer(grant->disk));
     const char *tls_dir = sandbox->manager->tls_dir;
     if (tls_dir && json_object_set_new(handle, "tls_dir", json_string(tls_dir)) < 0)
         return NULL;
@@ -36,7 +38,8 @@ int warmcell_connect(const char *text, uint32_t flags, warmcell_sandbox **sandbo
         return client_fail(error, WARMCELL_ERROR_INVALID, "this is not a warmcell handle, or it is damaged");
 
     __attribute__((cleanup(grant_clear))) struct grant grant = {
-        .ttl = json_integer_value(json_object_get(handle, "ttl_us"))};
+        .ttl = json_integer_value(json_object_get(handle, "ttl_us")),
+        .disk = json_integer_value(json_object_get(handle, "disk_bytes"))};
     autofree char *address = NULL;
     const struct {
         const char *name;

@@ -27,6 +27,7 @@ struct grant {
     char *lease_token;
     struct identity identity;
     int64_t ttl;
+    int64_t disk; /* 0 from a manager or a handle of 0.1.0 */
 };
 
 struct warmcell_sandbox {

@@ -14,6 +14,7 @@ client_library = static_library(
     'files/changes.c',
     'files/destination.c',
     'files/download.c',
+    'files/hard_links.c',
     'files/outcome.c',
     'files/pipeline.c',
     'files/read.c',

@@ -230,8 +230,9 @@ int warmcell_signal(warmcell_sandbox *sandbox, uint64_t id, int signal, struct w
 int warmcell_resize(warmcell_sandbox *sandbox, uint64_t id, uint32_t rows, uint32_t columns,
                     struct warmcell_error *error);
 
-/* Files. A relative path in a sandbox starts at its workdir. When some paths fail, the call goes on with the
- * rest and returns WARMCELL_ERROR_FILE, and the message lists as many of them as fit.
+/* Files. A relative path in a sandbox starts at its workdir, and "~" or "~/" at the user's home. When some
+ * paths fail, the call goes on with the rest and returns WARMCELL_ERROR_FILE, and the message lists as many
+ * of them as fit.
  *
  * A call always sets its list, also when it fails, and the caller frees it. `failures` may be NULL. */
 
@@ -328,17 +329,24 @@ struct warmcell_copy_options {
     /* Called on the caller's thread, with bytes. */
     void (*progress)(void *context, uint64_t done, uint64_t total);
     void *context;
+    /* For a download: the most that the sizes of its files may add up to; 0 for the sandbox's `disk`. */
+    uint64_t max_bytes;
 };
 
-/* Both copy a file to exactly that path, or merge a tree into it, with modes and symlinks. `options` may be
- * NULL. A download writes nothing outside `local`, whatever the sandbox sends, and drops set-id and sticky
- * bits. */
+/* Both copy a file to exactly that path, or merge a tree into it, with modes, modification times, holes,
+ * symlinks and hard links. `options` may be NULL. A download writes nothing outside `local`, whatever the
+ * sandbox sends, and drops set-id and sticky bits. Past `max_bytes` it fails with WARMCELL_ERROR_LIMIT. One
+ * that fails with another code than WARMCELL_ERROR_FILE removes what it has added. */
 int warmcell_upload(warmcell_sandbox *sandbox, const char *local, const char *remote,
                     const struct warmcell_copy_options *options, warmcell_list **failures,
                     struct warmcell_error *error);
 int warmcell_download(warmcell_sandbox *sandbox, const char *remote, const char *local,
                       const struct warmcell_copy_options *options, warmcell_list **failures,
                       struct warmcell_error *error);
+/* For a program that is about to end, as on a signal: removes what the downloads in progress have added.
+ * Those calls, and later downloads, never return. Call it from another thread, and not from a signal handler.
+ */
+void warmcell_abandon_downloads(void);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

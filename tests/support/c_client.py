@@ -143,8 +143,8 @@ class Files:
     def upload(self, local, remote, exclude=None):
         self._checked("upload", local=local, path=remote, exclude=exclude)
 
-    def download(self, remote, local):
-        self._checked("download", local=local, path=remote)
+    def download(self, remote, local, max_bytes=None):
+        self._checked("download", local=local, path=remote, max_bytes=max_bytes)
 
     def mkdir(self, paths):
         self._checked("mkdir", paths=paths)

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import threading
 
 import grpc
 
@@ -15,6 +16,9 @@ class MockGuest:
         self.batches = []  # WriteFilesRequests
         self.streams = []  # paths and sizes
         self.plan = []  # FileInfos
+        self.revision = 1  # of its file calls
+        self.parts = []  # the ReadFileResponses for a path that ends with "stream"
+        self.stalls = False  # after those, until the caller leaves
         ours, theirs = wire.identity(name=wire.SERVER_NAME), wire.identity()
         self.server = grpc.server(concurrent.futures.ThreadPoolExecutor(4))
         kinds = {
@@ -22,6 +26,8 @@ class MockGuest:
             "WriteFile": (grpc.stream_unary_rpc_method_handler, self.write_file),
             "GetReadFilesPlan": (grpc.unary_stream_rpc_method_handler, self.get_plan),
             "ReadFiles": (grpc.unary_unary_rpc_method_handler, self.read_files),
+            "ReadFile": (grpc.unary_stream_rpc_method_handler, self.read_file),
+            "Stat": (grpc.unary_unary_rpc_method_handler, self.stat),
         }
         handlers = {
             name: kind(serve, type(wire.message(f"{name}Request")).FromString, lambda reply: reply.SerializeToString())
@@ -58,7 +64,23 @@ class MockGuest:
     def get_plan(self, request, context):
         """One step for each entry, so that a client meets them in this order."""
         for info in self.plan:
-            yield wire.message("GetReadFilesPlanResponse", step=int(info["type"] == FILE), files=[info])
+            yield wire.message(
+                "GetReadFilesPlanResponse", step=int(info["type"] == FILE), files=[info], revision=self.revision
+            )
 
     def read_files(self, request, context):
-        return wire.message("ReadFilesResponse", results=[{"content": b"planted"}] * len(request.paths))
+        results = [
+            {"too_large": True} if path.endswith(b"stream") else {"content": b"planted"} for path in request.paths
+        ]
+        return wire.message("ReadFilesResponse", results=results)
+
+    def read_file(self, request, context):
+        ended = threading.Event()
+        context.add_callback(ended.set)
+        for part in self.parts:
+            yield wire.message("ReadFileResponse", **part)
+        if self.stalls:
+            ended.wait()
+
+    def stat(self, request, context):
+        return wire.message("StatResponse", info={"error": {"code": 2}}, revision=self.revision)

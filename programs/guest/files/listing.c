@@ -15,6 +15,7 @@ static void look(struct task *task)
     struct query *query = (struct query *)task;
     const PROTO(StatRequest) *request = task->request;
     PROTO(StatResponse) *response = QUERY_NEW(query, StatResponse, stat_response);
+    response->revision = FILE_REVISION;
     autolocation struct location location = LOCATION_INIT;
     struct error err;
     if (resolve_bytes(query->roots, request->path, request->follow ? RESOLVE_FOLLOW : 0, &location, &err) <

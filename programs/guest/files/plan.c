@@ -25,6 +25,7 @@ static void add_step(struct query *query, PROTO(GetReadFilesPlanResponse__Step) 
     PROTO(GetReadFilesPlanResponse) *response =
         QUERY_NEW(query, GetReadFilesPlanResponse, get_read_files_plan_response);
     response->step = step;
+    response->revision = FILE_REVISION;
     response->n_files = count;
     response->files = (void *)query_bytes(query, files, count * sizeof *files).data;
     query_respond(query, response);
@@ -67,13 +68,15 @@ static enum walk_next visit(void *context, const struct walk_entry *entry)
     struct error err;
     if (++plan->count > MOST_ENTRIES)
         error_fill(&query->refusal, E2BIG, "one call is limited to 1,000,000 paths");
-    if (entry->error)
-        error_plain(&err, entry->error);
+    /* No request could name it. */
+    int code = plan->prefix + strlen(entry->path) >= PATH_MAX ? ENAMETOOLONG : entry->error;
+    if (code)
+        error_plain(&err, code);
     add(plan,
-        entry->error ? query_describe_error(query, entry->path, &err)
-                     : query_describe(query, entry->dir, entry->name, entry->path),
+        code ? query_describe_error(query, entry->path, &err)
+             : query_describe(query, entry->dir, entry->name, entry->path),
         true);
-    return query->cancelled || query->refusal.code ? WALK_STOP : WALK_ON;
+    return query->cancelled || query->refusal.code ? WALK_STOP : code ? WALK_PAST : WALK_ON;
 }
 
 static PROTO(FileInfo) *

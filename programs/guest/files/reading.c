@@ -3,6 +3,7 @@
 
 #include "lib/base/files.h"
 #include "lib/base/packer.h"
+#include "lib/base/sparse.h"
 #include "programs/guest/files/service.h"
 #include "programs/guest/files/task.h"
 
@@ -75,6 +76,7 @@ struct download {
     int fd;
     bool reading; /* a worker has the fields below */
     bool cancelled;
+    uint64_t hole;
     ssize_t length; /* negative with an error */
     struct error err;
     uint8_t chunk[STREAM_CHUNK];
@@ -83,14 +85,20 @@ struct download {
 static void read_chunk(struct task *task)
 {
     struct download *download = (struct download *)task;
+    const PROTO(ReadFileRequest) *request = task->request;
     if (download->fd < 0) {
         autolocation struct location location = LOCATION_INIT;
         download->fd =
-            open_content(&task->guest->roots, ((const PROTO(ReadFileRequest) *)task->request)->path,
-                         &location, &(struct stat){0}, &download->err);
+            open_content(&task->guest->roots, request->path, &location, &(struct stat){0}, &download->err);
     }
-    download->length = download->fd < 0 ? -1 : read_full(download->fd, download->chunk, STREAM_CHUNK);
-    if (download->fd >= 0 && download->length < 0)
+    if (download->fd < 0) {
+        download->length = -1;
+        return;
+    }
+    download->length = request->skip_holes
+                           ? sparse_read(download->fd, download->chunk, STREAM_CHUNK, &download->hole)
+                           : read_full(download->fd, download->chunk, STREAM_CHUNK);
+    if (download->length < 0)
         error_plain(&download->err, errno);
 }
 
@@ -108,6 +116,7 @@ static void send_chunk(struct task *task)
     struct download *download = (struct download *)task;
     download->reading = false;
     PROTO(ReadFileResponse) response = PROTO_INIT(READ_FILE_RESPONSE);
+    response.hole = download->hole;
     PROTO(FileError) error = file_error(&download->err);
     if (download->length < 0)
         response.error = &error;

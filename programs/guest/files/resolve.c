@@ -15,15 +15,25 @@ enum {
     MAX_STEPS = 100000, /* each ".." starts again from the top */
 };
 
-int roots_open(struct roots *roots, const struct strv *paths, struct error *err)
+int roots_open(struct roots *roots, const struct settings *settings, struct error *err)
 {
-    *roots = (struct roots){.paths = paths, .descriptors = xcalloc(paths->count, sizeof(int))};
+    const struct strv *paths = &settings->file_roots;
+    const char *home = strv_get_pair(&settings->env, "HOME");
+    *roots = (struct roots){.paths = paths,
+                            .descriptors = xcalloc(paths->count, sizeof(int)),
+                            .home = home && home[0] == '/' ? home : paths->items[0]};
     for (size_t i = 0; i < paths->count; i++) {
         roots->descriptors[i] = open(paths->items[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (roots->descriptors[i] < 0)
             return error_errno(err, "cannot open the file root %s", paths->items[i]);
     }
     return 0;
+}
+
+char *roots_absolute(const struct roots *roots, const char *path)
+{
+    return path_starts_at_home(path) ? xformat("%s%s", roots->home, path + 1)
+                                     : path_from(roots->paths->items[0], path);
 }
 
 void location_clear(struct location *location)
@@ -167,7 +177,7 @@ int resolve(const struct roots *roots, const char *path, int flags, struct locat
     struct walk walk = {.roots = roots, .at = location, .err = err};
     if (!path[0] || strlen(path) >= PATH_MAX)
         return fail(&walk, path[0] ? ENAMETOOLONG : ENOENT);
-    walk.rest = walk.path = path_from(roots->paths->items[0], path);
+    walk.rest = walk.path = roots_absolute(roots, path);
 
     if (!leads_to(location, walk.path))
         step_back(location);

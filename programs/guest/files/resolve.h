@@ -12,9 +12,10 @@
 struct roots {
     const struct strv *paths; /* the workdir first */
     int *descriptors;
+    const char *home; /* for "~" */
 };
 
-int roots_open(struct roots *roots, const struct strv *paths, struct error *err);
+int roots_open(struct roots *roots, const struct settings *settings, struct error *err);
 
 enum {
     RESOLVE_FOLLOW = 1, /* also a symlink that is the last name */
@@ -37,6 +38,8 @@ struct location {
     }
 #define autolocation __attribute__((cleanup(location_clear)))
 
+/* Makes a client's path absolute: it starts at the workdir, or with "~" at the home. */
+NEVER_NULL char *roots_absolute(const struct roots *roots, const char *path);
 /* The error does not name the path. */
 int resolve(const struct roots *roots, const char *path, int flags, struct location *location,
             struct error *err);

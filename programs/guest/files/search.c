@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/glob.h"
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 
 enum {
@@ -38,8 +39,13 @@ bool search_is_over(const struct search *search)
 static enum walk_next visit(void *context, const struct walk_entry *entry)
 {
     struct search *search = context;
-    if (entry->error || !search->globs.count || glob_matches(&search->globs, entry->path)) {
-        autofree char *path = xformat("%s%s", search->prefix, entry->path);
+    if (entry->error == ENAMETOOLONG || entry->error == EMFILE || entry->error == ENFILE) {
+        /* The rest of the tree is there and may be read, so a result without it would be wrong. */
+        error_fill(&search->query->refusal, E2BIG, "the search cannot go below %.200s: %s", entry->path,
+                   entry->error == ENAMETOOLONG ? "a path is limited to 16 KB" : strerror(entry->error));
+    } else if (entry->error || !search->globs.count || glob_matches(&search->globs, entry->path)) {
+        bool would_mean_home = !search->prefix[0] && path_starts_at_home(entry->path);
+        autofree char *path = xformat("%s%s", would_mean_home ? "./" : search->prefix, entry->path);
         struct error err;
         if (entry->error && error_plain(&err, entry->error) < 0)
             search->fail(search, path, &err);
@@ -51,7 +57,7 @@ static enum walk_next visit(void *context, const struct walk_entry *entry)
 
 static char *prefix_of(const char *path)
 {
-    while (text_after(path, "./"))
+    while (text_after(path, "./") && !path_starts_at_home(path + 1 + strspn(path + 1, "/")))
         path += 1 + strspn(path + 1, "/");
     if (!path[0] || strcmp(path, ".") == 0)
         return xstrdup("");
@@ -62,6 +68,8 @@ static char *prefix_of(const char *path)
 static int read_glob(struct search *search, const char *glob, const struct location *location)
 {
     struct error *refusal = &search->query->refusal;
+    autofree char *from_home = path_starts_at_home(glob) ? roots_absolute(search->query->roots, glob) : NULL;
+    glob = from_home ? from_home : glob;
     if (glob[0] != '/')
         return glob[0] ? glob_add(&search->globs, glob, refusal) : 0;
     bool is_itself = strcmp(location->name, ".") == 0;

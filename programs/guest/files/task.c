@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/files.h"
+#include "lib/base/mtime.h"
 #include "lib/base/packer.h"
 #include "lib/base/text.h"
 #include "programs/guest/boot/privileges.h"
@@ -179,7 +180,12 @@ PROTO(FileInfo) * query_describe(struct query *query, int dir, const char *name,
     info->type = type_of(found.st_mode);
     info->size = (uint64_t)found.st_size;
     info->mode = found.st_mode & ALLPERMS;
-    info->mtime_ns = (int64_t)((uint64_t)found.st_mtim.tv_sec * 1000000000 + (uint64_t)found.st_mtim.tv_nsec);
+    info->mtime_ns = mtime_of(&found);
+    if (S_ISREG(found.st_mode) && found.st_nlink > 1) {
+        info->inode = QUERY_NEW(query, Inode, inode);
+        info->inode->device = found.st_dev;
+        info->inode->number = found.st_ino;
+    }
     if (target)
         info->target = query_bytes(query, target, strlen(target));
     return info;

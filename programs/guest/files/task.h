@@ -8,6 +8,8 @@
 
 #include "programs/guest/guest.h"
 
+#define FILE_REVISION WARMCELL__V1__FILE_REVISION__FILE_REVISION_FAITHFUL
+
 struct task;
 typedef void task_step(struct task *task);
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/files.h"
+#include "lib/base/mtime.h"
 #include "lib/base/random.h"
 
 enum {
@@ -18,6 +19,16 @@ enum {
 static bool has_mode(const PROTO(FileWrite) * file)
 {
     return file->permissions_case == WARMCELL__V1__FILE_WRITE__PERMISSIONS_MODE;
+}
+
+static bool has_mtime(const PROTO(FileWrite) * file)
+{
+    return file->time_case == WARMCELL__V1__FILE_WRITE__TIME_MTIME_NS;
+}
+
+static int set_any_mtime(int dir, const char *name, const PROTO(FileWrite) * file)
+{
+    return has_mtime(file) ? mtime_set(dir, name, file->mtime_ns) : 0;
 }
 
 /* A count, since each system call is dear under gVisor. */
@@ -63,9 +74,12 @@ static int draft_open(struct draft *draft, const PROTO(FileWrite) * file, mode_t
                       const struct location *location, struct error *err)
 {
     draft->mode = (has_mode(file) ? file->mode : mode) & ALLPERMS;
+    draft->has_mtime = has_mtime(file);
+    draft->mtime = file->mtime_ns;
+    draft->is_sparse = file->sparse;
     temporary_name(draft->name);
     draft->fd = openat(location->dir, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, draft->mode);
-    return draft->fd < 0 ? error_plain(err, errno) : draft_append(draft, location, file->content, err);
+    return draft->fd < 0 ? error_plain(err, errno) : draft_append(draft, location, 0, file->content, err);
 }
 
 int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(FileWrite) * file,
@@ -91,17 +105,25 @@ int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(File
     return draft_open(draft, file, exists ? old.st_mode : NEW_FILE_MODE, location, err);
 }
 
-int draft_append(struct draft *draft, const struct location *location, ProtobufCBinaryData content,
-                 struct error *err)
+int draft_append(struct draft *draft, const struct location *location, uint64_t hole,
+                 ProtobufCBinaryData content, struct error *err)
 {
-    return write_all(draft->fd, content.data, content.len) < 0 ? abandon(draft, location, err) : 0;
+    if (hole && !draft->is_sparse) {
+        draft_discard(draft, location);
+        return error_set(err, EINVAL, "only a sparse file can have a hole");
+    }
+    int result = draft->is_sparse ? sparse_append(draft->fd, &draft->end, hole, content.data, content.len)
+                                  : write_all(draft->fd, content.data, content.len);
+    return result < 0 ? abandon(draft, location, err) : 0;
 }
 
 static int draft_rename(struct draft *draft, const struct location *location, unsigned flags,
                         struct error *err)
 {
     /* Writing clears the set-id bits. */
-    if (((draft->mode & ~ACCESSPERMS) && fchmod(draft->fd, draft->mode) < 0) ||
+    if (sparse_finish(draft->fd, &draft->end) < 0 ||
+        ((draft->mode & ~ACCESSPERMS) && fchmod(draft->fd, draft->mode) < 0) ||
+        (draft->has_mtime && mtime_set(draft->fd, NULL, draft->mtime) < 0) ||
         renameat2(location->dir, draft->name, location->dir, location->name, flags) < 0)
         return abandon(draft, location, err);
     return 0;
@@ -141,7 +163,7 @@ static int write_folder(const struct roots *roots, const PROTO(FileWrite) * file
         return error_result(err);
     mode_t mode = has_mode(file) ? file->mode & ALLPERMS : 0755;
     bool made = mkdirat(location->dir, location->name, mode) == 0;
-    if (made && !(mode & ~ACCESSPERMS))
+    if (made && !(mode & ~ACCESSPERMS) && !has_mtime(file))
         return 0;
     if (!made && errno != EEXIST)
         return error_plain(err, errno);
@@ -151,7 +173,9 @@ static int write_folder(const struct roots *roots, const PROTO(FileWrite) * file
                        : openat(location->dir, location->name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_plain(err, errno == ENOTDIR ? EEXIST : errno);
-    return has_mode(file) && fchmod(fd, mode) < 0 ? error_plain(err, errno) : 0;
+    if (set_any_mtime(location->dir, location->name, file) < 0 || (has_mode(file) && fchmod(fd, mode) < 0))
+        return error_plain(err, errno);
+    return 0;
 }
 
 static int write_symlink(const struct roots *roots, const PROTO(FileWrite) * file, struct location *location,
@@ -164,16 +188,45 @@ static int write_symlink(const struct roots *roots, const PROTO(FileWrite) * fil
         return error_result(err);
 
     if (file->exclusive)
-        return symlinkat(target, location->dir, location->name) < 0 ? error_plain(err, errno) : 0;
+        return symlinkat(target, location->dir, location->name) < 0 ||
+                       set_any_mtime(location->dir, location->name, file) < 0
+                   ? error_plain(err, errno)
+                   : 0;
     char name[TEMPORARY_NAME_SIZE];
     temporary_name(name);
     if (symlinkat(target, location->dir, name) < 0)
         return error_plain(err, errno);
-    if (renameat(location->dir, name, location->dir, location->name) == 0)
+    if (set_any_mtime(location->dir, name, file) == 0 &&
+        renameat(location->dir, name, location->dir, location->name) == 0)
         return 0;
     int code = errno;
     unlinkat(location->dir, name, 0);
     return error_plain(err, code);
+}
+
+static int write_hard_link(const struct roots *roots, const PROTO(FileWrite) * file,
+                           struct location *location, struct error *err)
+{
+    autolocation struct location source = LOCATION_INIT;
+    struct stat info;
+    if (resolve_bytes(roots, file->content, RESOLVE_FOLLOW, &source, err) < 0)
+        return error_result(err);
+    if (fstatat(source.dir, source.name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_plain(err, errno);
+    if (!S_ISREG(info.st_mode))
+        return refuse_irregular(info.st_mode, err);
+    if (locate(roots, file, RESOLVE_FOLLOW, location, err) < 0)
+        return error_result(err);
+    if (fstatat(location->dir, location->name, &info, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(info.st_mode))
+        return refuse_irregular(info.st_mode, err);
+
+    char name[TEMPORARY_NAME_SIZE];
+    temporary_name(name);
+    if (linkat(source.dir, source.name, location->dir, name, 0) < 0)
+        return error_plain(err, errno);
+    int code = renameat(location->dir, name, location->dir, location->name) < 0 ? errno : 0;
+    unlinkat(location->dir, name, 0); /* a rename onto another name of the same file leaves both */
+    return code ? error_plain(err, code) : 0;
 }
 
 int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct writing *writing,
@@ -182,7 +235,8 @@ int write_entry(const struct roots *roots, const PROTO(FileWrite) * file, struct
     switch (file->type) {
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_UNSPECIFIED:
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_FILE:
-        return write_regular(roots, file, writing, err);
+        return file->hard_link ? write_hard_link(roots, file, &writing->location, err)
+                               : write_regular(roots, file, writing, err);
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_DIRECTORY:
         return write_folder(roots, file, &writing->location, err);
     case WARMCELL__V1__FILE_TYPE__FILE_TYPE_SYMLINK:

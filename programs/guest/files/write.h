@@ -1,7 +1,8 @@
-/* Writing files, folders and symlinks. These block, and run with the command user's rights. An error does not
+/* Writing files, folders and links. These block, and run with the command user's rights. An error does not
  * name the path. */
 #pragma once
 
+#include "lib/base/sparse.h"
 #include "lib/rpc/methods.h"
 #include "programs/guest/files/resolve.h"
 
@@ -17,13 +18,17 @@ struct draft {
     char name[TEMPORARY_NAME_SIZE];
     mode_t mode;
     bool replaces;
+    bool has_mtime;
+    bool is_sparse;
+    int64_t mtime;
+    struct sparse_end end;
 };
 
 /* All of these take the `location` that draft_begin() filled in, and discard the draft when they fail. */
 int draft_begin(struct draft *draft, const struct roots *roots, const PROTO(FileWrite) * file,
                 struct location *location, struct error *err);
-int draft_append(struct draft *draft, const struct location *location, ProtobufCBinaryData content,
-                 struct error *err);
+int draft_append(struct draft *draft, const struct location *location, uint64_t hole,
+                 ProtobufCBinaryData content, struct error *err);
 int draft_publish(struct draft *draft, const struct location *location, struct error *err);
 void draft_discard(struct draft *draft, const struct location *location);
 

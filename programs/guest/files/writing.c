@@ -47,7 +47,7 @@ static int upload_apply(struct upload *upload, const PROTO(WriteFileRequest) * r
         draft_begin(&upload->draft, &upload->task.guest->roots, request->file, &upload->location, err) < 0)
         return error_result(err);
     upload->begun = true;
-    if (draft_append(&upload->draft, &upload->location, request->content, err) < 0)
+    if (draft_append(&upload->draft, &upload->location, request->hole, request->content, err) < 0)
         return error_result(err);
     return request->last ? draft_publish(&upload->draft, &upload->location, err) : 0;
 }
@@ -86,7 +86,7 @@ static void upload_received(void *context, const void *request)
 void serve_write_file(struct rpc_call *call, const void *request, void *context)
 {
     const PROTO(FileWrite) *file = ((const PROTO(WriteFileRequest) *)request)->file;
-    if (!file || (unsigned)file->type > WARMCELL__V1__FILE_TYPE__FILE_TYPE_FILE) {
+    if (!file || file->hard_link || (unsigned)file->type > WARMCELL__V1__FILE_TYPE__FILE_TYPE_FILE) {
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "the first request must name a regular file");
         return;
     }

@@ -77,6 +77,7 @@ void claim_granted(struct claim *claim)
     response.endpoint = forwarded ? forwarded : sandbox->data_endpoint;
     response.sandbox_certificate = fuse->sandbox_certificate;
     response.ttl_us = claim->ttl;
+    response.disk_bytes = (int64_t)assembly->settings.disk;
     lease->client_certificate = NULL;
     rpc_call_reply(TAKE(lease->call), &response);
     explicit_bzero(lease->token, sizeof lease->token);

@@ -22,7 +22,7 @@ static void write_all_kinds(struct outcome *outcome, const struct warmcell_file 
         struct warmcell_file open = files[i];
         open.mode |= locks_owner_out(&open) ? S_IRWXU : 0;
         if (open.type > WARMCELL_FILE)
-            writer_add(&writer, &open);
+            writer_add(&writer, &open, NULL);
     }
     writer_flush(&writer);
 
@@ -33,14 +33,14 @@ static void write_all_kinds(struct outcome *outcome, const struct warmcell_file 
     writer.in_order = false;
     for (size_t i = 0; i < count; i++)
         if (tree_find(&latest, &files[i].path, by_text_pointer) == &files[i].path)
-            writer_add(&writer, &files[i]);
+            writer_add(&writer, &files[i], NULL);
     tree_clear(&latest);
     writer_flush(&writer);
 
     writer.in_order = true;
     for (size_t i = count; i-- > 0;)
         if (locks_owner_out(&files[i]))
-            writer_add(&writer, &files[i]);
+            writer_add(&writer, &files[i], NULL);
     writer_flush(&writer);
 }
 
@@ -55,6 +55,8 @@ int warmcell_write_files(warmcell_sandbox *sandbox, const struct warmcell_file *
             (!ours[i].path || (ours[i].length && !ours[i].content)))
             outcome_break(&outcome, RPC_INVALID_ARGUMENT, "file %zu has no path, or a length but no content",
                           i);
+    for (size_t i = 0; i < count && outcome_is_sound(&outcome); i++)
+        outcome_admits_path(&outcome, ours[i].path);
     if (outcome_is_sound(&outcome))
         write_all_kinds(&outcome, ours, count);
     return outcome_finish(&outcome, failures, error);
@@ -85,7 +87,7 @@ static void make_folders_of(struct outcome *outcome, const char **sorted, size_t
         bool is_last = i + 1 == count;
         if ((is_last || strcmp(sorted[i], sorted[i + 1]) != 0) &&
             implied == (!is_last && leads_to(sorted[i], sorted[i + 1])))
-            writer_add(&writer, &(struct warmcell_file){.type = WARMCELL_DIRECTORY, .path = sorted[i]});
+            writer_add(&writer, &(struct warmcell_file){.type = WARMCELL_DIRECTORY, .path = sorted[i]}, NULL);
     }
     writer_flush(&writer);
 }
@@ -95,7 +97,7 @@ int warmcell_mkdir(warmcell_sandbox *sandbox, const char *const *paths, warmcell
 {
     struct outcome outcome = {.sandbox = sandbox};
     size_t count = list_length(paths);
-    if (!count || !outcome_admits(&outcome, count))
+    if (!count || !outcome_admits_paths(&outcome, paths))
         return outcome_finish(&outcome, failures, error);
     autofree const char **sorted = memcpy(xcalloc(count, sizeof *sorted), paths, count * sizeof *sorted);
     qsort(sorted, count, sizeof *sorted, by_names);
@@ -113,7 +115,8 @@ int warmcell_remove(warmcell_sandbox *sandbox, const char *const *paths, warmcel
     size_t count = 0;
     autofree ProtobufCBinaryData *all = rpc_bytes_list(paths, &count);
     PROTO(RemoveRequest) request = PROTO_INIT(REMOVE_REQUEST);
-    for (size_t sent = 0; sent < count && outcome_admits(&outcome, count); sent += request.n_paths) {
+    outcome_admits_paths(&outcome, paths);
+    for (size_t sent = 0; sent < count && outcome_is_sound(&outcome); sent += request.n_paths) {
         request.paths = all + sent;
         request.n_paths = paths_in_one_call(request.paths, count - sent);
         automessage PROTO(RemoveResponse) *response =
@@ -132,7 +135,9 @@ int warmcell_rename(warmcell_sandbox *sandbox, const char *old_path, const char 
     request.old_path = rpc_bytes(old_path);
     request.new_path = rpc_bytes(new_path);
     automessage PROTO(RenameResponse) *response =
-        rpc_unary(sandbox->client, &RPC_RENAME, &request, NEVER, &outcome.status);
+        outcome_admits_path(&outcome, old_path) && outcome_admits_path(&outcome, new_path)
+            ? rpc_unary(sandbox->client, &RPC_RENAME, &request, NEVER, &outcome.status)
+            : NULL;
     autofree char *both = xformat("%s -> %s", old_path, new_path);
     if (response)
         outcome_note(&outcome, rpc_bytes(both), response->result);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 
 enum {
@@ -109,6 +110,35 @@ bool outcome_admits(struct outcome *outcome, size_t paths)
 {
     if (paths > MOST_PATHS)
         outcome_break(outcome, RPC_RESOURCE_EXHAUSTED, "one call is limited to 1,000,000 paths");
+    return outcome_is_sound(outcome);
+}
+
+bool outcome_needs_faithful_guest(struct outcome *outcome, const char *what)
+{
+    if (outcome->guest_is_faithful || !outcome_is_sound(outcome))
+        return outcome_is_sound(outcome);
+    PROTO(StatRequest) request = PROTO_INIT(STAT_REQUEST);
+    automessage PROTO(StatResponse) *response =
+        rpc_unary(outcome->sandbox->client, &RPC_STAT, &request, NEVER, &outcome->status);
+    outcome->guest_is_faithful =
+        response && response->revision >= WARMCELL__V1__FILE_REVISION__FILE_REVISION_FAITHFUL;
+    if (!outcome->guest_is_faithful)
+        outcome_break(outcome, RPC_UNIMPLEMENTED, "this sandbox's guest is too old for %s", what);
+    return outcome_is_sound(outcome);
+}
+
+bool outcome_admits_path(struct outcome *outcome, const char *path)
+{
+    return path && path_starts_at_home(path)
+               ? outcome_needs_faithful_guest(outcome, "a path that starts with ~")
+               : outcome_is_sound(outcome);
+}
+
+bool outcome_admits_paths(struct outcome *outcome, const char *const *paths)
+{
+    size_t count = list_length(paths);
+    for (size_t i = 0; i < count && outcome_admits(outcome, count); i++)
+        outcome_admits_path(outcome, paths[i]);
     return outcome_is_sound(outcome);
 }
 

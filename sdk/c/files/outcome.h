@@ -19,6 +19,7 @@ struct outcome {
     warmcell_sandbox *sandbox; /* all else may start as zero */
     warmcell_list list;
     struct rpc_status status; /* nothing more is sent once it is not RPC_OK */
+    bool guest_is_faithful;   /* it has said so during this call */
 
     struct warmcell_copy_options copy;
     uint64_t done;
@@ -37,9 +38,15 @@ void entry_fail(struct warmcell_entry *entry, int code, const char *reason);
 void entry_append(struct warmcell_entry *entry, ProtobufCBinaryData content);
 
 PRINTF(3, 4) void outcome_break(struct outcome *outcome, enum rpc_code code, const char *format, ...);
-/* These three return whether the call goes on. */
+/* These six return whether the call goes on. */
 bool outcome_is_sound(const struct outcome *outcome);
 bool outcome_admits(struct outcome *outcome, size_t paths);
+/* Asks the guest whether it has FILE_REVISION_FAITHFUL, and else refuses `what`. */
+bool outcome_needs_faithful_guest(struct outcome *outcome, const char *what);
+/* An older guest would take "~" for a folder's name. `path` may be NULL. */
+bool outcome_admits_path(struct outcome *outcome, const char *path);
+/* Both their number and each path. */
+bool outcome_admits_paths(struct outcome *outcome, const char *const *paths);
 /* Takes a stream that has ended, and its status. */
 bool outcome_end_stream(struct outcome *outcome, struct rpc_stream *stream);
 

@@ -15,13 +15,12 @@ static bool fits(struct warmcell_entry *entry, uint64_t size, uint64_t max_bytes
     return false;
 }
 
-static bool keep_content(void *max_bytes, const struct planned *file, ProtobufCBinaryData part, bool is_last)
+static bool keep_content(void *max_bytes, const struct planned *file, struct part part)
 {
-    (void)is_last;
     struct warmcell_entry *entry = file->target;
-    if (!fits(entry, entry->length + part.len, *(const uint64_t *)max_bytes))
+    if (!fits(entry, entry->length + part.data.len, *(const uint64_t *)max_bytes))
         return false;
-    entry_append(entry, part);
+    entry_append(entry, part.data);
     entry->size = entry->length;
     return true;
 }
@@ -70,7 +69,7 @@ int warmcell_read_files(warmcell_sandbox *sandbox, const char *const *paths, uin
 {
     struct outcome outcome = {.sandbox = sandbox};
     size_t count = list_length(paths);
-    if (!outcome_admits(&outcome, count))
+    if (!outcome_admits_paths(&outcome, paths))
         return outcome_finish(&outcome, files, error);
     for (size_t i = 0; i < count; i++)
         outcome_add(&outcome, rpc_bytes(paths[i]));

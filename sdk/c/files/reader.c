@@ -57,6 +57,7 @@ static void read_stream(struct reader *reader, const struct planned *file)
     autofree char *path = reader_remote_path(reader, file);
     PROTO(ReadFileRequest) request = PROTO_INIT(READ_FILE_REQUEST);
     request.path = rpc_bytes(path);
+    request.skip_holes = reader->takes_holes;
     struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->client, &RPC_READ_FILE, NEVER);
     rpc_stream_send(stream, &request, true);
 
@@ -65,13 +66,14 @@ static void read_stream(struct reader *reader, const struct planned *file)
          rpc_message_free(part)) {
         if (part->error)
             reader->failed(reader->context, file, part->error->code, part->error->message);
-        going = !part->error && reader->content(reader->context, file, part->content, false);
-        outcome_advance(outcome, part->content.len);
+        uint64_t hole = reader->takes_holes ? part->hole : 0;
+        going = !part->error && reader->content(reader->context, file, (struct part){hole, part->content});
+        outcome_advance(outcome, hole + part->content.len);
     }
     if (!going)
         rpc_stream_free(stream);
     else if (outcome_end_stream(outcome, stream))
-        reader->content(reader->context, file, rpc_bytes(NULL), true);
+        reader->content(reader->context, file, (struct part){.is_last = true});
     else
         reader->failed(reader->context, file, ECONNABORTED, NULL);
 }
@@ -80,7 +82,7 @@ static void batch_read(void *context, struct batch batch, const void *message)
 {
     struct reader *reader = context;
     const PROTO(ReadFilesResponse) *response = message;
-    for (size_t i = 0; response && i < batch.count; i++) {
+    for (size_t i = 0; response && i < batch.count && outcome_is_sound(reader->outcome); i++) {
         const PROTO(ReadResult) *result = i < response->n_results ? response->results[i] : NULL;
         if (!result)
             reader->failed(reader->context, batch.items[i], EPROTO, "the guest gave no result");
@@ -88,7 +90,7 @@ static void batch_read(void *context, struct batch batch, const void *message)
             reader->failed(reader->context, batch.items[i], result->error->code, result->error->message);
         else if (result->too_large)
             read_stream(reader, batch.items[i]);
-        else if (reader->content(reader->context, batch.items[i], result->content, true))
+        else if (reader->content(reader->context, batch.items[i], (struct part){0, result->content, true}))
             outcome_advance(reader->outcome, result->content.len);
     }
     free(batch.items);

@@ -10,14 +10,21 @@ struct planned {
     void *target; /* the caller's; a file is read only if it is set */
 };
 
+struct part {
+    uint64_t hole; /* so many zeros come before the data; only with `takes_holes` */
+    ProtobufCBinaryData data;
+    bool is_last;
+};
+
 struct reader {
     struct outcome *outcome;
     const char *tree; /* or NULL, for paths */
     /* Gets a file in order, one part or several, and no other file in between. False stops that file. */
-    bool (*content)(void *context, const struct planned *file, ProtobufCBinaryData part, bool is_last);
+    bool (*content)(void *context, const struct planned *file, struct part part);
     /* In place of the last part. */
     void (*failed)(void *context, const struct planned *file, int code, const char *reason);
     void *context;
+    bool takes_holes;
 
     /* These start as zero. */
     PROTO(GetReadFilesPlanResponse) * *steps;

@@ -11,7 +11,9 @@ int warmcell_stat(warmcell_sandbox *sandbox, const char *path, uint32_t flags, w
     request.path = rpc_bytes(path);
     request.follow = !!(flags & WARMCELL_FOLLOW);
     automessage PROTO(StatResponse) *response =
-        rpc_unary(sandbox->client, &RPC_STAT, &request, NEVER, &outcome.status);
+        outcome_admits_path(&outcome, path)
+            ? rpc_unary(sandbox->client, &RPC_STAT, &request, NEVER, &outcome.status)
+            : NULL;
     if (response && !response->info)
         outcome_note(&outcome, request.path, NULL);
     else if (response && response->info->error)
@@ -34,6 +36,13 @@ static void read_pages(struct outcome *outcome, const struct rpc_method *method,
     outcome_end_stream(outcome, stream);
 }
 
+static bool take_search(struct outcome *outcome, struct warmcell_search *ours,
+                        const struct warmcell_search *theirs, uint32_t known_flags)
+{
+    return outcome_take_options(outcome, ours, sizeof *ours, theirs, known_flags) &&
+           outcome_admits_path(outcome, ours->path) && outcome_admits_path(outcome, ours->glob);
+}
+
 static void add_entries(struct outcome *outcome, const void *message)
 {
     const PROTO(ListFilesResponse) *page = message;
@@ -47,7 +56,7 @@ int warmcell_list_files(warmcell_sandbox *sandbox, const struct warmcell_search 
 {
     struct outcome outcome = {.sandbox = sandbox};
     struct warmcell_search search = {0};
-    if (outcome_take_options(&outcome, &search, sizeof search, theirs, WARMCELL_RECURSIVE)) {
+    if (take_search(&outcome, &search, theirs, WARMCELL_RECURSIVE)) {
         PROTO(ListFilesRequest) request = PROTO_INIT(LIST_FILES_REQUEST);
         request.path = rpc_bytes(search.path ? search.path : ".");
         request.glob = rpc_bytes(search.glob);
@@ -78,8 +87,8 @@ int warmcell_grep(warmcell_sandbox *sandbox, const struct warmcell_search *their
 {
     struct outcome outcome = {.sandbox = sandbox};
     struct warmcell_search search = {0};
-    if (outcome_take_options(&outcome, &search, sizeof search, theirs,
-                             WARMCELL_RECURSIVE | WARMCELL_IGNORE_CASE | WARMCELL_LITERAL)) {
+    if (take_search(&outcome, &search, theirs,
+                    WARMCELL_RECURSIVE | WARMCELL_IGNORE_CASE | WARMCELL_LITERAL)) {
         PROTO(GrepRequest) request = PROTO_INIT(GREP_REQUEST);
         request.path = rpc_bytes(search.path ? search.path : ".");
         request.glob = rpc_bytes(search.glob);

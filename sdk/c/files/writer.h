@@ -11,10 +11,18 @@ struct writer {
     bool in_order; /* the caller's to set, after a flush: what it adds then is written in that order */
 };
 
+/* What a copy keeps of a file besides. */
+struct copy_details {
+    int64_t mtime;
+    bool is_sparse;
+    bool is_hard_link; /* the content is the path of a file that has been written */
+};
+
 void writer_init(struct writer *writer, struct outcome *outcome);
-/* It copies what it keeps. */
-void writer_add(struct writer *writer, const struct warmcell_file *file);
+/* It copies what it keeps. `details` may be NULL. */
+void writer_add(struct writer *writer, const struct warmcell_file *file, const struct copy_details *details);
 /* The same for a file whose content is all that `fd` gives; `name` is for messages about reading it. */
-void writer_add_stream(struct writer *writer, const struct warmcell_file *file, int fd, const char *name);
+void writer_add_stream(struct writer *writer, const struct warmcell_file *file,
+                       const struct copy_details *details, int fd, const char *name);
 /* Returns when all that was added is written. The writer then holds nothing. */
 void writer_flush(struct writer *writer);

@@ -12,7 +12,7 @@ BATCH_BYTES = 3_500_000
 """With paths and framing; under gRPC's usual limit of 4 MB."""
 BATCH_PATHS = 10_000
 FRAMING = 32
-"""More than an entry's tags, lengths and mode."""
+"""More than an entry's tags, lengths, mode and time."""
 PATH_MAX = 4096
 _NOT_WORTH_KEEPING_OPEN = 16 << 10
 _IN_FLIGHT = 3

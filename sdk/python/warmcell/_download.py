@@ -1,24 +1,23 @@
-"""Copies a file or a tree out of a sandbox.
-
-Every path is from the guest, so it goes one name at a time from the destination's descriptor, and follows no
-symlink: not one that the guest has sent, nor one that was there.
-"""
+"""Copies a file or a tree out of a sandbox. Nothing that the guest sends is trusted."""
 
 import contextlib
 import errno
 import os
-import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from . import _reading
 from ._arguments import decode
+from ._destination import Destination
 from ._guest import Guest
-from ._reading import Info
+from ._reading import Info, Step
+from ._revision import FAITHFUL
+from ._sparse import Part
 from ._writing import DIRECTORY, FILE, SYMLINK, Outcome
-from .errors import Error, FileError
+from .errors import Error, FileError, LimitError
 
-_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_UNKNOWN_DISK = 1 << 30
+"""The default of 0.1.0, whose manager does not tell it."""
 
 
 def _is(info: Info, kind: int) -> bool:
@@ -37,65 +36,46 @@ def _check_plan(entries: list[Info]) -> Info:
     return top
 
 
-class _Destination:
-    def __init__(self, folder: bytes) -> None:
-        self._top = os.open(folder, _FOLDER)
-        self._open: tuple[bytes, int] = b"", os.dup(self._top)
+class _Limit:
+    """Holes count too, since not every file system has them."""
 
-    def close(self) -> None:
-        os.close(self._top)
-        os.close(self._open[1])
+    def __init__(self, guest: Guest, max_bytes: int | None) -> None:
+        # The manager's word, since the guest's would bound nothing.
+        self._most = max_bytes or guest.lease.grant.disk_bytes or _UNKNOWN_DISK
+        self._origin = "" if max_bytes else ", the sandbox's disk"
+        self._received = 0
 
-    def enter(self, folder: bytes) -> int:
-        """Makes it, if it is missing. The descriptor lasts until the next call."""
-        if folder != self._open[0]:
-            fd = os.dup(self._top)
-            for name in filter(None, folder.split(b"/")):
-                above = fd
-                try:
-                    with contextlib.suppress(FileExistsError):
-                        os.mkdir(name, 0o700, dir_fd=above)
-                    fd = os.open(name, _FOLDER, dir_fd=above)
-                finally:
-                    os.close(above)
-            os.close(self._open[1])
-            self._open = folder, fd
-        return self._open[1]
+    def check(self, size: int) -> None:
+        if size > self._most:
+            raise LimitError(
+                f"the download is larger than its limit of {self._most} bytes{self._origin}; raise max_bytes"
+            )
 
-    def set_mode(self, folder: bytes, mode: int) -> None:
-        os.chmod(".", mode & 0o777, dir_fd=self.enter(folder))
+    def counted(self, parts: Iterable[Part]) -> Iterator[Part]:
+        for hole, data in parts:
+            self._received += hole + len(data)
+            self.check(self._received)
+            yield hole, data
 
-    @contextlib.contextmanager
-    def _draft(self, path: bytes) -> Iterator[tuple[int, str]]:
-        """What is made under the draft's name then replaces the path, at once. A device is never replaced."""
-        folder, name = os.path.split(path)
-        fd = self.enter(folder)
-        with contextlib.suppress(FileNotFoundError):
-            if stat.S_IFMT(os.lstat(name, dir_fd=fd).st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
-                raise OSError(errno.EEXIST, "it is not a regular file")
-        draft = f".warmcell-{secrets.token_hex(8)}"
-        try:
-            yield fd, draft
-            os.rename(draft, name, src_dir_fd=fd, dst_dir_fd=fd)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.unlink(draft, dir_fd=fd)
-            raise
 
-    def write(self, path: bytes, parts: Iterator[bytes], mode: int) -> None:
-        with (
-            self._draft(path) as (fd, draft),
-            open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=fd), "wb") as file,
-        ):
-            for part in parts:
-                file.write(part)
-            os.fchmod(file.fileno(), mode & 0o777)
+def _first_names(files: list[Info], tells_inodes: bool) -> dict[bytes, bytes]:
+    """For each further name of a file, the name under which it is read.
 
-    def link(self, path: bytes, target: bytes) -> None:
-        if b"\0" in target:
-            raise OSError(errno.EINVAL, "its target has a NUL byte")
-        with self._draft(path) as (fd, draft):
-            os.symlink(target, draft, dir_fd=fd)
+    An older guest does not tell inodes. There, files that differ in size, time or mode are surely not one.
+    """
+    seen: dict[tuple[int, ...], bytes] = {}
+    firsts = {}
+    for info in (info for info in files if info.HasField("inode") or not tells_inodes):
+        identity = (info.inode.device, info.inode.number) if tells_inodes else (info.size, info.mtime_ns, info.mode)
+        if (first := seen.setdefault(identity, info.path)) == info.path:
+            continue
+        if not tells_inodes:
+            raise Error(
+                f"this sandbox's guest is too old to tell whether {decode(first[:200])} and {decode(info.path[:200])}"
+                " are hard links; pack the tree with tar, and download that"
+            )
+        firsts[info.path] = first
+    return firsts
 
 
 def _below(top: bytes, info: Info) -> bytes:
@@ -116,44 +96,77 @@ def _noting(outcome: Outcome, name: bytes) -> Iterator[None]:
             outcome.results[decode(name)] = None
 
 
-def download(guest: Guest, remote: bytes, local: bytes) -> Outcome:
-    outcome = Outcome()
-    steps = _reading.plan(guest, tree=remote)
-    entries = [info for step in steps for info in step.files]
-    top = _check_plan(entries)
-    for info in entries:
-        if info.HasField("error") or info.type not in (FILE, DIRECTORY, SYMLINK):
-            outcome.fail(decode(_below(remote, info)), info.error.code, info.error.message)
-    if top.HasField("error"):
+class _Download:
+    def __init__(self, guest: Guest, remote: bytes, steps: list[Step], limit: _Limit) -> None:
+        self._guest, self._remote, self._steps, self._limit = guest, remote, steps, limit
+        self.outcome = Outcome()
+        self._entries = [info for step in steps for info in step.files]
+        self.top = _check_plan(self._entries)
+        self._firsts = _first_names(self._all(FILE), steps[0].revision >= FAITHFUL)
+        limit.check(sum(info.size for info in self._all(FILE) if info.path not in self._firsts))
+        for info in self._entries:
+            if info.HasField("error") or info.type not in (FILE, DIRECTORY, SYMLINK):
+                self.outcome.fail(decode(_below(remote, info)), info.error.code, info.error.message)
+
+    def _all(self, kind: int) -> list[Info]:
+        return [info for info in self._entries if _is(info, kind)]
+
+    def _noting(self, info: Info) -> contextlib.AbstractContextManager[None]:
+        return _noting(self.outcome, _below(self._remote, info))
+
+    def _path_to_read(self, info: Info) -> bytes | None:
+        return _below(self._remote, info) if _is(info, FILE) and info.path not in self._firsts else None
+
+    def _copy_files(self, destination: Destination, top_name: bytes) -> None:
+        written = set()
+        for info, parts in _reading.run(self._guest, self._steps, self._path_to_read, skip_holes=True):
+            with self._noting(info):
+                destination.write(info.path or top_name, self._limit.counted(parts), info.mode, info.mtime_ns)
+                written.add(info.path)
+        for info in (info for info in self._all(FILE) if info.path in self._firsts):
+            with self._noting(info):
+                if self._firsts[info.path] not in written:
+                    raise OSError(errno.EIO, "it is a hard link to a file that was not copied")
+                destination.hard_link(info.path, self._firsts[info.path])
+
+    def copy_to(self, destination: Destination, top_name: bytes, is_new: bool) -> None:
+        folders = sorted(self._all(DIRECTORY), key=lambda info: bytes(info.path))
+        folders = folders if is_new else folders[1:]  # a top that is there keeps its mode and time
+        for info in folders:
+            with self._noting(info):
+                destination.set_mode(info.path, info.mode | stat.S_IRWXU)
+        self._copy_files(destination, top_name)
+        for info in self._all(SYMLINK):
+            with self._noting(info):
+                destination.symlink(info.path, info.target, info.mtime_ns)
+        for info in folders:
+            with self._noting(info):
+                destination.set_time(info.path, info.mtime_ns)
+        # A folder that its owner cannot write gets that mode only after its content.
+        for info in (info for info in reversed(folders) if ~info.mode & stat.S_IRWXU):
+            with self._noting(info):
+                destination.set_mode(info.path, info.mode)
+
+
+def download(guest: Guest, remote: bytes, local: bytes, max_bytes: int | None) -> Outcome:
+    job = _Download(guest, remote, _reading.plan(guest, tree=remote), _Limit(guest, max_bytes))
+    outcome = job.outcome
+    if job.top.HasField("error"):
         return outcome
 
     if os.path.islink(local):  # an earlier download may have left one at the caller's own path too
         outcome.fail(decode(local), errno.ELOOP, "it is a symlink, which a download does not follow")
         return outcome
     real = os.path.realpath(local)
-    folder = real if _is(top, DIRECTORY) else os.path.dirname(real)
-    is_new = not os.path.lexists(real)
+    is_tree = _is(job.top, DIRECTORY)
+    folder = real if is_tree else os.path.dirname(real)
+    is_new = is_tree and not os.path.lexists(real)
     try:
         os.makedirs(folder, exist_ok=True)
-        destination = _Destination(folder)
+        destination = Destination(folder, is_new)
     except OSError as error:
         outcome.fail(decode(local), error.errno, error.strerror)
         return outcome
-
-    with contextlib.closing(destination):
-        folders = sorted((info for info in entries if _is(info, DIRECTORY)), key=lambda info: bytes(info.path))
-        folders = folders if is_new else folders[1:]  # a top that is there keeps its mode
-        for info in folders:
-            with _noting(outcome, _below(remote, info)):
-                destination.set_mode(info.path, info.mode | stat.S_IRWXU)
-        for info, parts in _reading.run(guest, steps, lambda info: _below(remote, info) if _is(info, FILE) else None):
-            with _noting(outcome, _below(remote, info)):
-                destination.write(info.path or os.path.basename(real), parts, info.mode)
-        for info in (info for info in entries if _is(info, SYMLINK)):
-            with _noting(outcome, _below(remote, info)):
-                destination.link(info.path, info.target)
-        # A folder that its owner cannot write gets that mode only after its content.
-        for info in (info for info in reversed(folders) if ~info.mode & stat.S_IRWXU):
-            with _noting(outcome, _below(remote, info)):
-                destination.set_mode(info.path, info.mode)
+    with destination:
+        job.copy_to(destination, os.path.basename(real), is_new)
     return outcome

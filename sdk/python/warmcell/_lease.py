@@ -30,6 +30,7 @@ class Grant:
     lease_token: str
     ttl_us: int
     tls_dir: str | None = None
+    disk_bytes: int | None = None
 
     def to_handle(self) -> str:
         fields = {name: value for name, value in dataclasses.asdict(self).items() if value is not None}
@@ -77,6 +78,7 @@ def claim(manager: Manager, **fields: Any) -> Grant:
         lease_token=reply.lease_token,
         ttl_us=reply.ttl_us,
         tls_dir=manager.tls_dir,
+        disk_bytes=reply.disk_bytes or None,
     )
 
 

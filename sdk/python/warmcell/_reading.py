@@ -8,6 +8,7 @@ from . import _wire
 from ._arguments import check_path_count
 from ._batches import PATH_MAX, pack_paths, pipeline
 from ._guest import Guest
+from ._sparse import Part
 from ._writing import Outcome, results_of
 from .errors import FileError, path_error
 
@@ -27,24 +28,25 @@ def plan(guest: Guest, **fields: Any) -> list[Step]:
     return steps
 
 
-def _parts(guest: Guest, path: bytes, result: _wire.Message | None) -> Iterator[bytes]:
+def _parts(guest: Guest, path: bytes, result: _wire.Message | None, skip_holes: bool) -> Iterator[Part]:
     if result is not None and not result.too_large:
-        yield from _contents(path, [result])
+        yield 0, _content(path, result)
         return
-    with guest.call("ReadFile", path=path) as call:
-        yield from _contents(path, call)
+    with guest.call("ReadFile", path=path, skip_holes=skip_holes) as call:
+        for response in call:
+            yield response.hole if skip_holes else 0, _content(path, response)
 
 
-def _contents(path: bytes, responses: Iterable[_wire.Message]) -> Iterator[bytes]:
-    for response in responses:
-        if response.HasField("error"):
-            raise path_error(path, response.error.code, response.error.message)
-        yield response.content
+def _content(path: bytes, response: _wire.Message) -> bytes:
+    if response.HasField("error"):
+        raise path_error(path, response.error.code, response.error.message)
+    content: bytes = response.content
+    return content
 
 
 def run(
-    guest: Guest, steps: list[Step], remote_path: Callable[[Info], bytes | None]
-) -> Iterator[tuple[Info, Iterator[bytes]]]:
+    guest: Guest, steps: list[Step], remote_path: Callable[[Info], bytes | None], skip_holes: bool = False
+) -> Iterator[tuple[Info, Iterator[Part]]]:
     """Each file that has a remote path, with its content. That raises a FileError when it cannot be read whole."""
     batches = []
     streams = []
@@ -57,9 +59,9 @@ def run(
     calls = ((batch, guest.call("ReadFiles", paths=[path for _, path in batch])) for batch in batches)
     for batch, response in pipeline(calls):
         for (info, path), result in zip(batch, results_of(response, len(batch)), strict=True):
-            yield info, _parts(guest, path, result)
+            yield info, _parts(guest, path, result, skip_holes)
     for info, path in streams:
-        yield info, _parts(guest, path, None)
+        yield info, _parts(guest, path, None, skip_holes)
 
 
 def read(guest: Guest, paths: Iterable[bytes], max_bytes: int) -> Outcome:
@@ -88,7 +90,7 @@ def read(guest: Guest, paths: Iterable[bytes], max_bytes: int) -> Outcome:
         content = []
         size = 0
         try:
-            for part in parts:
+            for _, part in parts:
                 content.append(part)
                 if (size := size + len(part)) > max_bytes:
                     raise path_error(info.path, errno.EFBIG, too_large)

@@ -9,6 +9,7 @@ from . import _wire
 from ._batches import BATCH_BYTES, FRAMING, PATH_MAX, pack, pipeline
 from ._guest import Guest
 from ._sending import chunks, streamed
+from ._sparse import read_parts
 from .errors import Error, FileError, path_error, raise_for_paths
 
 FILE, DIRECTORY, SYMLINK = 1, 2, 3
@@ -24,10 +25,22 @@ class Write:
     content: bytes | IO[bytes] = b""
     mode: int | None = None
     exclusive: bool = False
+    mtime_ns: int | None = None
+    sparse: bool = False
+    hard_link: bool = False
+    """The content is the path of a file that has been written."""
 
     def describe(self, content: bytes) -> _wire.Message:
         return _wire.message(
-            "FileWrite", path=self.path, type=self.type, content=content, mode=self.mode, exclusive=self.exclusive
+            "FileWrite",
+            path=self.path,
+            type=self.type,
+            content=content,
+            mode=self.mode,
+            exclusive=self.exclusive,
+            mtime_ns=self.mtime_ns,
+            sparse=self.sparse,
+            hard_link=self.hard_link,
         )
 
 
@@ -61,8 +74,12 @@ def results_of(response: _wire.Message, count: int) -> Any:
 def _stream(guest: Guest, write: Write, outcome: Outcome) -> None:
     def requests() -> Iterator[_wire.Message]:
         yield _wire.message("WriteFileRequest", file=write.describe(b""))
-        for chunk in chunks(write.content, _STREAM_CHUNK, "content"):
-            yield _wire.message("WriteFileRequest", content=chunk)
+        if write.sparse and not isinstance(write.content, bytes):
+            parts = read_parts(write.content.fileno(), _STREAM_CHUNK)
+        else:
+            parts = ((0, chunk) for chunk in chunks(write.content, _STREAM_CHUNK, "content"))
+        for hole, chunk in parts:
+            yield _wire.message("WriteFileRequest", hole=hole, content=chunk)
         yield _wire.message("WriteFileRequest", last=True)
 
     try:

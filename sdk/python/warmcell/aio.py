@@ -9,6 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from . import commands
 from ._arguments import Content, Duration, Path
+from ._destination import undone_on_signals
 from ._sending import Source
 from ._threads import in_thread
 from ._wire import Scope
@@ -40,7 +41,6 @@ class AsyncFiles(_Twin[Files]):
     write = _awaitable(Files.write)
     read = _awaitable(Files.read)
     upload = _awaitable(Files.upload)
-    download = _awaitable(Files.download)
     mkdir = _awaitable(Files.mkdir)
     remove = _awaitable(Files.remove)
     symlink = _awaitable(Files.symlink)
@@ -49,6 +49,12 @@ class AsyncFiles(_Twin[Files]):
     list = _awaitable(Files.list)
     find = _awaitable(Files.find)
     grep = _awaitable(Files.grep)
+
+    async def download(self, remote: Path, local: Path, *, max_bytes: int | None = None) -> None:
+        with undone_on_signals():  # which the call's own thread cannot arrange
+            await in_thread(lambda: self._blocking.download(remote, local, max_bytes=max_bytes))
+
+    download.__doc__ = Files.download.__doc__
 
 
 class AsyncProcess(_Twin[Process]):

@@ -17,8 +17,10 @@ from ._arguments import (
     whole_number,
 )
 from ._batches import pack_paths, prune
+from ._destination import undone_on_signals
 from ._glob import Globs
 from ._guest import Guest
+from ._revision import check_paths
 from ._writing import DIRECTORY, FILE, SYMLINK, Outcome, Write, results_of, send
 from .errors import InvalidError, path_error
 from .results import Entry, FileType, Found, Match
@@ -66,13 +68,23 @@ def _match(match: _wire.Message) -> Match:
 
 
 class Files:
-    """Calls reach only the sandbox's file roots, and a relative path starts at its workdir.
+    """Calls reach only the sandbox's file roots. A relative path starts at its workdir, and "~/" at the home.
 
     When some paths of a call fail, it goes on with the rest, and then raises a FileError.
     """
 
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
+
+    def _path(self, path: Path, what: str) -> bytes:
+        encoded = encode(path, what)
+        check_paths(self._guest, [encoded])
+        return encoded
+
+    def _paths(self, paths: Paths) -> dict[bytes, list[Any]]:
+        by_bytes = paths_by_bytes(paths)
+        check_paths(self._guest, by_bytes)
+        return by_bytes
 
     def write(self, files: Mapping[_Key, Content], *, mode: int | None = None) -> None:
         """Each file has its old content or its new, never a part. Missing parents are made. Text is UTF-8.
@@ -83,7 +95,7 @@ class Files:
             raise InvalidError(f"write takes a dict from paths to contents, not {type(files).__name__}")
         if mode is not None:
             whole_number(mode, "mode", 0, 0o7777)
-        paths = paths_by_bytes(files)
+        paths = self._paths(files)
         contents = [encode(files[names[-1]], f"the content of {names[-1]!r}") for names in paths.values()]
         outcome = Outcome()
         writes = (Write(path, path, FILE, content, mode) for path, content in zip(paths, contents, strict=True))
@@ -93,21 +105,32 @@ class Files:
     def read(self, paths: Iterable[_Key] | _Key, *, max_bytes: int | None = DEFAULT_MAX_BYTES) -> dict[_Key, bytes]:
         """Whole files, by path. One of more than `max_bytes` is an error; it is never cut."""
         limit = 2**63 if max_bytes is None else whole_number(max_bytes, "max_bytes", 0, 2**63)
-        wanted = paths_by_bytes(paths)
+        wanted = self._paths(paths)
         return _by_given_path(wanted, _reading.read(self._guest, wanted, limit))
 
     def upload(self, local: Path, remote: Path, exclude: str | Iterable[str] | None = None) -> None:
-        """Copies a file to exactly `remote`, or merges a tree into it. `exclude` has globs, as for find()."""
-        globs = Globs(decode(encode(glob, "a glob")) for glob in one_or_many(exclude or (), "exclude"))
+        """Copies a file to exactly `remote`, or merges a tree into it. `exclude` has globs, as for find().
+
+        It keeps modes, modification times, holes, symlinks and hard links.
+        """
+        globs = Globs(encode(glob, "a glob") for glob in one_or_many(exclude or (), "exclude"))
         _upload.upload(self._guest, _named(local, "local"), _named(remote, "remote"), globs).check()
 
-    def download(self, remote: Path, local: Path) -> None:
-        """The reverse. It writes nothing outside `local`, whatever the sandbox sends, and drops set-id bits."""
-        _download.download(self._guest, _named(remote, "remote"), _named(local, "local")).check()
+    def download(self, remote: Path, local: Path, *, max_bytes: int | None = None) -> None:
+        """The reverse. It writes nothing outside `local`, whatever the sandbox sends, and drops set-id bits.
+
+        It raises LimitError if the sizes of the files add up to more than `max_bytes`, by default the sandbox's disk.
+        If it is interrupted, or raises anything but a FileError, it removes what it has added.
+        """
+        if max_bytes is not None:
+            whole_number(max_bytes, "max_bytes", 1, 2**64 - 1)
+        source, target = self._path(_named(remote, "remote"), "remote"), _named(local, "local")
+        with undone_on_signals():
+            _download.download(self._guest, source, target, max_bytes).check()
 
     def mkdir(self, paths: Paths) -> None:
         """As `mkdir -p`."""
-        wanted = paths_by_bytes(paths)
+        wanted = self._paths(paths)
         outcome = Outcome()
         send(self._guest, (Write(path, path, DIRECTORY) for path in prune(wanted)), outcome)
         implied = [path for path in wanted if path not in outcome.results and path not in outcome.errors]
@@ -117,7 +140,7 @@ class Files:
 
     def remove(self, paths: Paths) -> None:
         """As `rm -r`. A symlink is removed, not followed."""
-        wanted = paths_by_bytes(paths)
+        wanted = self._paths(paths)
         outcome = Outcome()
         for batch in pack_paths(wanted):
             response = self._guest.call("Remove", paths=batch).result()
@@ -128,20 +151,20 @@ class Files:
     def symlink(self, target: Path, link: Path) -> None:
         """It replaces nothing. Missing parents are made."""
         outcome = Outcome()
-        write = Write(link, encode(link, "link"), SYMLINK, encode(target, "target"), exclusive=True)
+        write = Write(link, self._path(link, "link"), SYMLINK, encode(target, "target"), exclusive=True)
         send(self._guest, [write], outcome)
         outcome.check()
 
     def rename(self, old: Path, new: Path) -> None:
         """As os.replace(), and also from one file root to another. Missing parents are made."""
         outcome = Outcome()
-        call = self._guest.call("Rename", old_path=encode(old, "old"), new_path=encode(new, "new"))
+        call = self._guest.call("Rename", old_path=self._path(old, "old"), new_path=self._path(new, "new"))
         outcome.note(old, call.result().result)
         outcome.check()
 
     def stat(self, path: Path, *, follow: bool = False) -> Entry:
         """Of a symlink itself, unless `follow` is set."""
-        info = self._guest.call("Stat", path=encode(path, "path"), follow=bool(follow)).result().info
+        info = self._guest.call("Stat", path=self._path(path, "path"), follow=bool(follow)).result().info
         if info.HasField("error"):
             raise path_error(path, info.error.code, info.error.message)
         info.path = encode(path, "path")
@@ -156,7 +179,7 @@ class Files:
 
         It knows *, ?, [a-z], {a,b}, and ** for any number of folders.
         """
-        fields = {"recursive": True, "glob": encode(glob, "glob"), "limit": _limit(limit)}
+        fields = {"recursive": True, "glob": self._path(glob, "glob"), "limit": _limit(limit)}
         return self._search("ListFiles", "entries", _entry, path, **fields)
 
     def grep(
@@ -176,7 +199,7 @@ class Files:
             _match,
             path,
             pattern=encode(regex, "regex"),
-            glob=encode(glob or "", "glob"),
+            glob=self._path(glob or "", "glob"),
             ignore_case=bool(ignore_case),
             literal=bool(literal),
             limit=_limit(limit),
@@ -185,7 +208,7 @@ class Files:
     def _search(
         self, method: str, field: str, convert: Callable[[_wire.Message], _Item], path: Path, **fields: Any
     ) -> Found[_Item]:
-        top = encode(path, "path")
+        top = self._path(path, "path")
         found: Found[_Item] = Found()
         with self._guest.call(method, path=top, **fields) as call:
             for page in call:

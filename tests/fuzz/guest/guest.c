@@ -109,7 +109,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 static void begin(void)
 {
     struct error err;
-    require(roots_open(&guest.roots, &settings.file_roots, &err) == 0, "cannot open the roots");
+    require(roots_open(&guest.roots, &settings, &err) == 0, "cannot open the roots");
     environment_init(&guest.environment, &settings);
     guest.last_sequence = 0;
 }
