@@ -18,9 +18,11 @@ enum {
     BESIDE_BOOTSTRAP,
     BESIDE_DATA, /* this and the two around it listen */
     BESIDE_PUBLIC,
-    BESIDE_MEMORY_EVENT, /* this and the next two are a struct memory_alarm; see lib/cgroup/memory_alarm.h */
+    BESIDE_MEMORY_EVENT, /* this and the next three are a struct memory_alarm; see lib/cgroup/memory_alarm.h
+                          */
     BESIDE_MEMORY_USAGE,
     BESIDE_MEMORY_STAT,
+    BESIDE_MEMORY_HIGH,
     BESIDE_DESCRIPTORS,
 };
 

@@ -35,6 +35,7 @@ int shim_launch(const struct warmcell_host *host, const struct shim_launch *laun
         [BESIDE_MEMORY_EVENT] = launch->alarm.event,
         [BESIDE_MEMORY_USAGE] = launch->alarm.usage,
         [BESIDE_MEMORY_STAT] = launch->alarm.stat,
+        [BESIDE_MEMORY_HIGH] = launch->alarm.high,
     };
     return child_start(host,
                        (struct warmcell_spawn){.argv = strv_items(&argv),

@@ -8,10 +8,11 @@
 int beside_run(char **argv, struct error *err)
 {
     bool is_public = false;
-    struct shim_setup setup = {.place = SHIM_BESIDE,
-                               .channel = BESIDE_CHANNEL,
-                               .bootstrap = BESIDE_BOOTSTRAP,
-                               .alarm = {BESIDE_MEMORY_EVENT, BESIDE_MEMORY_USAGE, BESIDE_MEMORY_STAT}};
+    struct shim_setup setup = {
+        .place = SHIM_BESIDE,
+        .channel = BESIDE_CHANNEL,
+        .bootstrap = BESIDE_BOOTSTRAP,
+        .alarm = {BESIDE_MEMORY_EVENT, BESIDE_MEMORY_USAGE, BESIDE_MEMORY_STAT, BESIDE_MEMORY_HIGH}};
     const struct flag flags[] = {
         {"--beside", .text = &setup.id},
         {"--lifeline", .toggle = &setup.lifeline},

@@ -1,5 +1,7 @@
 #include "programs/shim/memory.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -38,15 +40,33 @@ static uint64_t held_bytes(const struct memory_alarm *alarm)
     return sum;
 }
 
+static bool is_below_threshold(const struct memory_watch *self)
+{
+    char usage[32];
+    return strtoull(read_again(self->alarm.usage, usage, sizeof usage), NULL, 10) < self->threshold;
+}
+
+/* See struct memory_alarm. After a failed write, the next event or look tries again. */
+static void lift_high(struct memory_watch *self, bool lifted)
+{
+    char value[32] = "max";
+    if (lifted == self->has_lifted_high)
+        return;
+    if (!lifted)
+        snprintf(value, sizeof value, "%" PRIu64, self->threshold + MEMORY_HIGH_MARGIN);
+    if (write(self->alarm.high, value, strlen(value)) > 0)
+        self->has_lifted_high = lifted;
+}
+
 /* The page cache can keep the usage above the threshold, and then no event comes when a command takes its
  * place. So for that time it looks by the clock. */
 static void look(uv_timer_t *timer)
 {
     struct memory_watch *self = timer->data;
-    char usage[32];
     if (self->has_asked || !self->is_enabled)
         return;
-    if (strtoull(read_again(self->alarm.usage, usage, sizeof usage), NULL, 10) < self->threshold) {
+    if (is_below_threshold(self)) {
+        lift_high(self, false);
         self->trigger = self->threshold;
         uv_timer_stop(timer);
         return;
@@ -74,6 +94,8 @@ static void event_arrived(uv_poll_t *poll, int status, int events)
             (void)!read(self->alarm.event, text, sizeof(uint64_t));
         uv_poll_start(poll, is_file ? UV_PRIORITIZED : UV_READABLE, event_arrived);
     }
+    if (is_file && !is_below_threshold(self))
+        lift_high(self, true);
     look(&self->timer);
 }
 

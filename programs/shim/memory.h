@@ -14,6 +14,7 @@ struct memory_watch {
     uv_poll_t event;
     uv_timer_t timer;
     uint64_t trigger; /* at least the threshold */
+    bool has_lifted_high;
     bool is_enabled;
     bool has_asked;
 };
