@@ -1,4 +1,5 @@
 subdir('dns-gate')
+subdir('userns')
 subdir('manager')
 subdir('sim')
 subdir('plugin-check')
@@ -6,7 +7,10 @@ subdir('mcp')
 subdir('cli')
 
 # `warmcell` looks for these in the same places in a build folder as in an installed tree.
-places = {'plugins/gate/warmcell-gate': meson.current_build_dir() / 'dns-gate/warmcell-gate'}
+places = {
+  'plugins/gate/warmcell-gate': meson.current_build_dir() / 'dns-gate/warmcell-gate',
+  'guest/warmcell-userns': meson.current_build_dir() / 'userns/warmcell-userns',
+}
 static_build = get_option('static_programs_from')
 if static_build == ''
   subdir('guest')

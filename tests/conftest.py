@@ -172,6 +172,7 @@ def ordinary(warmcell):
         "warmcell",
         "guest/warmcell-guest",
         "guest/warmcell-shim",
+        "guest/warmcell-userns",
         *(f"plugins/{p.name}" for p in warmcell.build.glob("plugins/*.so")),
     ):
         (copy / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,14 @@
 """The `sandbox` group: limits, roots, images and mounts, on every allocator."""
 
+import errno
 import os
 import re
 from pathlib import Path
 
 import pytest
 
-from support.harness import remains_of, wait_for
+from support.harness import ORDINARY_UID, Manager, remains_of, wait_for
+from support.processes import sandbox_process, status_of
 
 SMALL = 'sandbox = { memory = "128M"; disk = "32M"; pids = 48; };'
 
@@ -110,6 +112,33 @@ def test_host_keeps_the_files_of_a_gvisor_sandbox_read_only_too(serve):
     runsc = re.search(r"PPid:\s+(\d+)", status)[1]
     sources = re.findall(r"/source\d+ (\w+)", Path(f"/proc/{runsc}/mountinfo").read_text())
     assert len(sources) >= 2 and set(sources) == {"ro"}
+
+
+def test_without_root_runsc_is_root_of_a_user_namespace_in_which_the_users_files_are_read_only(ordinary):
+    data = ordinary.folder / "data"
+    data.mkdir()
+    (data / "mine").write_text("shown\n")
+    os.chown(data / "mine", ORDINARY_UID, ORDINARY_UID)
+    manager = Manager(ordinary, 'min = 0; max = 0; sandbox = { mounts = [ "data:/data" ]; };')
+    try:
+        sandbox = manager.claim()
+        assert sandbox.sh("cat /data/mine; ! echo changed >/data/mine; ls -l /usr/bin 2>&1 >/dev/null") == "shown\n"
+        runsc = Path("/proc", status_of(sandbox_process(manager, sandbox.id))["PPid"])
+        assert b"--rootless" not in (runsc / "cmdline").read_bytes()
+        assert (runsc / "uid_map").read_text().split() == ["0", str(ORDINARY_UID), "1"]
+        assert set(re.findall(r"/source\d+ (\w+)", (runsc / "mountinfo").read_text())) == {"ro"}
+        [as_runsc_sees_it] = runsc.glob("cwd/source*/mine")
+        with pytest.raises(OSError) as refusal:
+            as_runsc_sees_it.write_text("changed")
+        assert refusal.value.errno == errno.EROFS
+    finally:
+        assert manager.stop() == 0, manager.log
+    assert not remains_of(sandbox.id, manager.state)
+
+
+def test_without_root_gvisor_works_without_directfs(ordinary):
+    config = ordinary.write_config('allocator = { plugin = "gvisor"; directfs = false; };')
+    assert "gVisor" in ordinary("run", "--config", config, "--", "dmesg").out
 
 
 @pytest.mark.parametrize("option", ["directfs = false;", 'platform = "ptrace";'])

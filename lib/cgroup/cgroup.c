@@ -186,11 +186,10 @@ int cgroup_set_idle(const struct cgroups *cgroups, const char *id, bool idle, st
                  err);
 }
 
-bool cgroup_ran_out_of_memory(const struct cgroups *cgroups, const char *id)
+bool cgroup_ran_out_of_memory(const char *folder)
 {
-    autofree char *folder = cgroup_folder(cgroups, CONTROLLER_MEMORY, id);
     autofree char *events =
-        folder ? cgroupfs_read(folder, cgroups->unified ? "memory.events" : "memory.oom_control") : NULL;
+        cgroupfs_read(folder, cgroupfs_is_mounted(folder, true) ? "memory.events" : "memory.oom_control");
     const char *line = events ? strstr(events, "\noom_kill ") : NULL;
     return line && strtoull(line + strlen("\noom_kill "), NULL, 10) > 0;
 }

@@ -44,7 +44,8 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct cg
                   struct strv *joins, struct error *err);
 /* An idle cgroup gives way at once to any other work. */
 int cgroup_set_idle(const struct cgroups *cgroups, const char *id, bool idle, struct error *err);
-bool cgroup_ran_out_of_memory(const struct cgroups *cgroups, const char *id);
 
+/* Whether the kernel has killed for memory in one folder, of any controller. */
+bool cgroup_ran_out_of_memory(const char *folder);
 /* Kills what is in one folder, and removes it. One that is missing is no error. It blocks. */
 int cgroup_remove(const char *folder, struct error *err);

@@ -70,6 +70,20 @@ static void read_lines(const struct cell *cell, const char *name, struct strv *l
         strv_add(lines, line);
 }
 
+/* Those on record differ from today's when an earlier manager made them; and the record may be unreadable. */
+static void find_cgroups(const struct cell *cell, struct strv *folders)
+{
+    autostrv struct strv recorded = {0};
+    autofree char *own_name = xformat("/warmcell-%s", cell->id);
+    cgroup_folders(&cell->site->cgroups, cell->id, folders);
+    read_lines(cell, "cgroups", &recorded);
+    for (size_t i = 0; i < recorded.count; i++) {
+        const char *name = strrchr(recorded.items[i], '/');
+        if (name && strcmp(name, own_name) == 0 && !strv_contains(folders, recorded.items[i]))
+            strv_add(folders, recorded.items[i]);
+    }
+}
+
 static void read_tail(const struct cell *cell, const char *name, char tail[LOG_TAIL + 1])
 {
     autofree char *path = path_join(cell->folder, name);
@@ -84,8 +98,11 @@ char *cell_cause_of_death(const struct cell *cell, uint32_t *reason)
 {
     char tail[LOG_TAIL + 1];
     *reason = WARMCELL_LOST_OUT_OF_MEMORY;
-    if (cgroup_ran_out_of_memory(&cell->site->cgroups, cell->id))
-        return xstrdup("it passed its memory limit; sandbox.memory sets that");
+    autostrv struct strv cgroups = {0};
+    find_cgroups(cell, &cgroups);
+    for (size_t i = 0; i < cgroups.count; i++)
+        if (cgroup_ran_out_of_memory(cgroups.items[i]))
+            return xstrdup("it passed its memory limit; sandbox.memory sets that");
 
     read_tail(cell, "shim.log", tail);
     const char *hung = text_after(tail, BESIDE_HUNG_TAG);
@@ -166,9 +183,11 @@ static int launch_runtime(struct cell *cell, const struct strv *joins, struct er
     autoclose int theirs = ends[1];
 
     const struct site *site = cell->site;
+    autofree char *programs = path_parent(site->shim_path);
     struct launch launch = {.host = site->host,
                             .id = cell->id,
                             .folder = cell->folder,
+                            .programs = programs,
                             .layout = &cell->layout,
                             /* Never /dev/null: runsc changes the owner of what it is given. */
                             .stdio = {theirs, log, log},
@@ -329,16 +348,10 @@ int cell_remove(struct cell *cell, struct error *err)
     if (end_processes(cell, err) < 0)
         return error_result(err);
 
-    /* Those on record may differ from today's, if the config has changed; and the record may be unreadable.
-     */
     autostrv struct strv cgroups = {0};
-    cgroup_folders(&cell->site->cgroups, cell->id, &cgroups);
-    read_lines(cell, "cgroups", &cgroups);
-    autofree char *own_name = xformat("/warmcell-%s", cell->id);
-    for (size_t i = 0; i < cgroups.count; i++) {
-        const char *name = strrchr(cgroups.items[i], '/');
-        if (name && strcmp(name, own_name) == 0 && cgroup_remove(cgroups.items[i], err) < 0)
+    find_cgroups(cell, &cgroups);
+    for (size_t i = 0; i < cgroups.count; i++)
+        if (cgroup_remove(cgroups.items[i], err) < 0)
             return error_result(err);
-    }
     return remove_tree(cell->folder, err);
 }

@@ -13,7 +13,8 @@
 struct launch {
     const struct warmcell_host *host;
     const char *id;
-    const char *folder; /* the sandbox's own; the runtime may keep anything in it */
+    const char *folder;   /* the sandbox's own; the runtime may keep anything in it */
+    const char *programs; /* the folder of the shim and of warmcell's other helper programs */
     struct layout *layout;
     int stdio[3]; /* for the guest */
     const char *const *cgroups;

@@ -1,7 +1,7 @@
 subdir('kata')
 
 allocators = {
-  'gvisor': [files('gvisor/gvisor.c', 'gvisor/read_only.c'), [local]],
+  'gvisor': [files('gvisor/gvisor.c', 'gvisor/start.c'), [local, runsc]],
   'process': [files('process/filter.c', 'process/ids.c', 'process/process.c'), [local, dependency('libseccomp')]],
   'kata': [kata_sources, [oci, plugin_support, rules, rpc_client]],
   'kubernetes': [

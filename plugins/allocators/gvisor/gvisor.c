@@ -1,20 +1,16 @@
 /* Each sandbox is a gVisor kernel of its own: `runsc run` on an OCI bundle. */
 #include <sched.h>
 #include <string.h>
-#include <sys/mount.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/path.h"
-#include "lib/base/system_call.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/local/local.h"
 #include "lib/oci/bundle.h"
 #include "lib/plugin/child.h"
 #include "lib/plugin/report.h"
-#include "plugins/allocators/gvisor/read_only.h"
+#include "plugins/allocators/gvisor/start.h"
 
 /* Older builds cannot run Debian 12's `ls`, and ignore PR_SET_CHILD_SUBREAPER. */
 #define OLDEST_RELEASE "20240729"
@@ -30,36 +26,44 @@ struct gvisor {
     bool is_from_2024; /* as the release in Debian 12 and 13 is */
 };
 
-/* Releases up to 2024 take this file as the sign of the host's own network namespace, and refuse to run
- * there. Recent kernels have it in every namespace. namespace_enter() has made that check in runsc's place.
- */
-static int hide_core_settings(struct error *err)
+/* Moves the layout's sources to `surroundings`, and leaves their read-only mounts in their place. */
+static void make_sources_read_only(struct layout *layout, struct surroundings *surroundings)
 {
-    if (access("/proc/sys/net/core/rmem_default", F_OK) < 0 ||
-        mount("none", "/proc/sys/net/core", "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0)
-        return 0;
-    return error_errno(err, "cannot hide /proc/sys/net/core from runsc");
+    for (size_t i = 0; i < layout->sources.count; i++) {
+        autofree char *source = layout->sources.items[i];
+        strv_add(&surroundings->read_only, source);
+        layout->sources.items[i] = surroundings_mount_point(surroundings, i);
+    }
 }
 
-/* Releases up to 2024 call fgetxattr() on a symlink of the host's, which fails with EBADF, and `ls -l` then
- * prints an error for each. A filter inside would cost every fork a millisecond, so runsc itself gets one. */
-static int hide_extended_attributes(struct error *err)
+static void make_argv(const struct gvisor *gvisor, const struct launch *launch, struct strv *argv)
 {
-    if (geteuid() != 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        return error_errno(err, "cannot give up new privileges");
-    return system_call_disable(SYS_fgetxattr, err);
+    STRV_ADD(argv, gvisor->runsc,
+             "--root=runsc", /* relative: when its socket's path is too long, runsc puts that in /run */
+             launch->layout->network ? "--network=sandbox"
+                                     : "--network=none", /* both are gVisor's own stack */
+             "--ignore-cgroups",                         /* it starts inside ours */
+             "--overlay2=none",                          /* the root is read-only */
+             "--file-access-mounts=exclusive");          /* else each look-up asks the host again */
+    strv_addf(argv, "--platform=%s", gvisor->platform);
+    strv_addf(argv, "--directfs=%s", gvisor->directfs ? "true" : "false");
+    /* Without directfs, gVisor's kernel runs as user 65534, whom a namespace with one id lacks. */
+    if (!gvisor->directfs && geteuid() != 0)
+        strv_add(argv, "--rootless");
+    STRV_ADD(argv, "run", "--bundle", launch->folder, "--pid-file", LOCAL_PID_FILE, launch->id);
 }
 
 static int launch(const struct runtime *runtime, struct launch *launch, struct error *err)
 {
     const struct gvisor *gvisor = CONTAINER_OF(runtime, struct gvisor, runtime);
+    /* namespace_enter() has made the check for which runsc would look at the core settings. */
+    struct surroundings surroundings = {.folder = launch->folder,
+                                        .hides_core_settings =
+                                            gvisor->is_from_2024 && launch->layout->network,
+                                        .hides_attributes = gvisor->is_from_2024};
     STRV_ADD(&launch->layout->argv, "--bind", "/sys", "/sys"); /* gVisor's own, not the host's */
-    if ((geteuid() == 0 && enter_own_mounts(err) < 0) ||
-        (launch->layout->network && gvisor->is_from_2024 && hide_core_settings(err) < 0) ||
-        (gvisor->is_from_2024 && hide_extended_attributes(err) < 0) ||
-        (gvisor->directfs && make_sources_read_only(launch->layout, launch->folder, err) < 0) ||
-        bundle_write(launch->folder, launch->layout, err) < 0)
-        return error_result(err);
+    if (gvisor->directfs)
+        make_sources_read_only(launch->layout, &surroundings);
 
     /* runsc inherits this. gVisor's kernel and its processes wake each other at every system call, and when
      * each wake-up preempts the waker, systrap's spinning can cost milliseconds (docs/performance.md). */
@@ -67,27 +71,12 @@ static int launch(const struct runtime *runtime, struct launch *launch, struct e
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
 
     autostrv struct strv argv = {0};
-    STRV_ADD(&argv, gvisor->runsc,
-             "--root=runsc", /* relative: when its socket's path is too long, runsc puts that in /run */
-             launch->layout->network ? "--network=sandbox"
-                                     : "--network=none", /* both are gVisor's own stack */
-             "--ignore-cgroups",                         /* it starts inside ours */
-             "--overlay2=none",                          /* the root is read-only */
-             "--file-access-mounts=exclusive");          /* else each look-up asks the host again */
-    strv_addf(&argv, "--platform=%s", gvisor->platform);
-    strv_addf(&argv, "--directfs=%s", gvisor->directfs ? "true" : "false");
-    if (geteuid() != 0)
-        strv_add(&argv, "--rootless");
-    STRV_ADD(&argv, "run", "--bundle", launch->folder, "--pid-file", LOCAL_PID_FILE, launch->id);
-
-    launch->pidfd = child_start(launch->host,
-                                (struct warmcell_spawn){.argv = strv_items(&argv),
-                                                        .directory = launch->folder,
-                                                        .descriptor_count = 3,
-                                                        .descriptors = launch->stdio,
-                                                        .cgroups = launch->cgroups},
-                                err);
-    return launch->pidfd < 0 ? error_result(err) : 0;
+    make_argv(gvisor, launch, &argv);
+    int result = bundle_write(launch->folder, launch->layout, err);
+    if (result == 0)
+        result = start_runsc(launch, &surroundings, strv_items(&argv), err);
+    strv_clear(&surroundings.read_only);
+    return result;
 }
 
 /* "runsc version 0.0~20240729.0" from Debian, "runsc version release-20240729.0" from upstream. */
@@ -133,7 +122,7 @@ static int32_t gvisor_open(const struct warmcell_host *host, void **self, struct
 {
     struct gvisor *gvisor = xcalloc(1, sizeof *gvisor);
     gvisor->platform = host->option_string(host, "platform");
-    gvisor->directfs = host->option_integer(host, "directfs") && geteuid() == 0; /* see read_only.h */
+    gvisor->directfs = host->option_integer(host, "directfs");
     gvisor->runtime = (struct runtime){
         .isolation = WARMCELL_ISOLATION_USER_KERNEL,
         .memory_overhead = 64 * MIB,
@@ -172,7 +161,7 @@ static const struct warmcell_option options[] = {
      .type = WARMCELL_OPTION_BOOL,
      .default_value = "true",
      .help = "gVisor's kernel opens the host's files itself, which is faster than asking its file server; "
-             "only as root"},
+             "it needs Linux 5.12"},
     LOCAL_OPTIONS,
     {0},
 };
