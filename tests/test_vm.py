@@ -11,6 +11,7 @@ import pytest
 from support.harness import wait_for
 from support.packages import MAIN_JOB, built_packages, outside, repository
 from support.vm import USER, VirtualMachine, image_for
+from test_memory import HOGS, WORDS
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(1800)]
 
@@ -151,7 +152,7 @@ def counter(vm, path, name):
 def limited_cgroup(output):
     """From what show-limit prints."""
     folder, limit = output.split()
-    assert MEMORY <= int(limit) < 4 * MEMORY
+    assert MEMORY <= int(limit) < 8 * MEMORY
     return Path(folder)
 
 
@@ -176,7 +177,7 @@ def test_limits_are_in_a_delegated_scope_and_outlast_daemon_reload_and_restarts(
     cgroup = cgroup_of(vm, sandbox)
     assert manager.sh(f"{systemctl} show --value --property=Delegate {cgroup.parent.name}") == "yes\n"
     memory, cpu, pids = limits = limits_of(vm, sandbox)
-    assert MEMORY <= int(memory) < 4 * MEMORY and cpu == "90000 100000" and pids.isdigit()
+    assert MEMORY <= int(memory) < 8 * MEMORY and cpu == "90000 100000" and pids.isdigit()
     throttled = counter(vm, cgroup / "cpu.stat", "nr_throttled")
     manager.exec(sandbox, "echo kept >file; timeout 1 yes >/dev/null & timeout 1 yes >/dev/null; wait")
     assert counter(vm, cgroup / "cpu.stat", "nr_throttled") > throttled
@@ -196,6 +197,52 @@ def test_limits_are_in_a_delegated_scope_and_outlast_daemon_reload_and_restarts(
 
     manager.release_all()
     wait_for(lambda: not cgroups(vm, cgroup.parent.name), "the first manager's scope to end")
+
+
+@pytest.mark.parametrize("pool", ["gvisor", "process"])
+def test_command_that_runs_out_of_memory_ends_and_the_sandbox_lives_on(vm, manager, pool):
+    """Root tries every kind, and the user one."""
+    sandbox = manager.claim(pool)
+    manager.exec(sandbox, "echo my work >kept")
+    for hog in HOGS.values() if manager.user == "root" else [HOGS["one piece"]]:
+        result = manager.exec(sandbox, hog, "--timeout=150s")
+        assert result.returncode == 137 and WORDS in result.stderr, (hog, result)
+    assert manager.exec(sandbox, "cat kept; ls; pgrep -c python3").stdout == "my work\nkept\n0\n"
+    assert counter(vm, cgroup_of(vm, sandbox) / "memory.events", "oom_kill") == 0
+
+
+def test_command_that_fills_the_kernels_buffers_ends_at_the_hard_limit_and_does_not_crawl(service):
+    """The shim does not count such memory, so memory.high alone would hold the command back for ever."""
+    program = """import resource, socket
+resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+held = []
+while True:
+    held.append(socket.socketpair())
+    held[-1][0].send(b"a" * (1 << 20), socket.MSG_DONTWAIT)"""
+    sandbox = service.claim("process")
+    assert service.exec(sandbox, f"python3 -c {shlex.quote(program)}", "--timeout=150s").returncode == 137
+    assert service.exec(sandbox, HOGS["list"]).returncode == 137
+
+
+def test_idle_lease_sleeps_and_wakes(vm, manager):
+    sandbox = manager.claim("gvisor")
+    manager.exec(sandbox, "export A=kept")
+    cgroup = cgroup_of(vm, sandbox)
+    kernel = vm.sh(f"cat $(find /var/lib/warmcell /run/user -path '*/{sandbox}/sandbox.pid')").strip()
+    wait_for(lambda: "(stopped)" in vm.sh(f"grep State /proc/{kernel}/status"), "the sandbox to sleep")
+    used = f"head -1 {cgroup}/cpu.stat"
+    wait_for(lambda: len(set(vm.sh(f"{used}; sleep 2; {used}").splitlines())) == 1, "its use of the CPU to stand still")
+    assert manager.exec(sandbox, "echo $A").stdout == "kept\n"
+
+
+@pytest.mark.parametrize("setting", ["kernel.unprivileged_userns_clone", "user.max_user_namespaces"])
+def test_host_that_forbids_user_namespaces_is_named_as_the_cause(vm, setting):
+    before = vm.sh(f"systemctl stop warmcell; sysctl -n {setting}; sysctl -qw {setting}=0").strip()
+    try:
+        result = vm.run(f"warmcell {MAIN_JOB}", user=USER)
+    finally:
+        vm.sh(f"sysctl -qw {setting}={before}")
+    assert result.returncode == 125 and f"{setting}=0 forbids" in result.stderr
 
 
 def test_memory_max_on_the_slice_bounds_the_sandboxes(vm, service):

@@ -43,7 +43,7 @@ class VirtualMachine:
         # fmt: off
         argv = [
             "nice", "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-nodefaults", "-no-reboot",
-            "-accel", "tcg,thread=multi", "-machine", "q35", "-cpu", "Nehalem", "-smp", "2", "-m", "3G",
+            "-accel", "tcg,thread=multi", "-machine", "q35", "-cpu", "Nehalem", "-smp", "2", "-m", "5G",
             "-display", "none", "-serial", f"file:{self.console}", "-nic", "none",
             "-kernel", self.image / "kernel", "-append", kernel,
             "-drive", f"file={self.disk},format=raw,cache=unsafe,if=none,id=disk",
