@@ -49,6 +49,8 @@ def test_shim_cannot_open_a_file_or_a_connection(sandbox):
     calls = {
         "open": (2, 0, 0),
         "openat": (257, -100, 0, 0),
+        "openat to write": (257, -100, 0, os.O_WRONLY),
+        "openat to create": (257, -100, 0, os.O_CREAT),
         "openat2": (437, -100, 0, 0, 0),
         "socket": (41, 999, 0, 0),
         "connect": (42, -1, 0, 0),
@@ -65,7 +67,8 @@ def test_shim_cannot_open_a_file_or_a_connection(sandbox):
         for pid, is_confined in ((shim_of(sandbox.id), True), (signaller_of(sandbox.id), True), (free.pid, False)):
             for name, call in calls.items():
                 wait_for(lambda pid=pid: "sleeping" in status_of(pid)["State"], "it to wait")
-                assert (call_as(pid, *call) == -errno.EPERM) == is_confined, name
+                reads_proc = (pid, name) == (signaller_of(sandbox.id), "openat")
+                assert (call_as(pid, *call) == -errno.EPERM) == (is_confined and not reads_proc), name
     assert sandbox.sh("echo alive") == "alive\n"
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +52,29 @@ def test_ready_sandbox_sleeps_unless_the_pool_says_otherwise(serve, pause_ready)
     await_sleep(manager, claimed.id)
     [ready] = set(ids) - {claimed.id}
     assert is_stopped(sandbox_process(manager, ready)) == (pause_ready == "true")
+
+
+def test_sandbox_is_not_left_stopped_while_a_stub_runs(serve):
+    """A stub that waits for a stopped kernel spins. Here one computes, and the request is made in the shim's place."""
+    manager = serve(ON_DEMAND)
+    sandbox = manager.claim()
+    kernel = sandbox_process(manager, sandbox.id)
+    with sdk.Sandbox.connect(sandbox.handle_path.read_text()) as client:
+        busy = client.start("echo; while :; do :; done")
+        wait_for(lambda: is_computing(kernel), "the loop to start")
+        with open(f"/proc/{signaller_of(sandbox.id)}/fd/1", "wb", 0) as requests:
+            requests.write(b"\1")
+            wait_for(lambda: is_stopped(kernel), "a first try")
+            wait_for(lambda: not is_stopped(kernel), "it to be let go on")
+            requests.write(b"\0")
+        busy.kill()
+    await_sleep(manager, sandbox.id)
+
+
+def is_computing(pid):
+    """Whether a process below this one has had half a second of CPU."""
+    children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+    return any(int(Path(f"/proc/{c}/schedstat").read_text().split()[0]) > 5e8 or is_computing(c) for c in children)
 
 
 TICKS = "for i in $(seq 30); do date +%s.%N; sleep 0.1; done >ticks"

@@ -13,8 +13,10 @@ int shim_launch(const struct warmcell_host *host, const struct shim_launch *laun
         strv_add(&argv, "--lifeline");
     if (launch->public >= 0)
         strv_add(&argv, "--public");
-    if (launch->sleeps)
+    if (launch->sleeps) {
         strv_add(&argv, "--sleep");
+        strv_addf(&argv, "%d", process_id(launch->sandbox));
+    }
     if (launch->sleeps_unclaimed)
         strv_add(&argv, "--sleep-unclaimed");
     if (launch->alarm.event >= 0) {

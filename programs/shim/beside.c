@@ -8,6 +8,7 @@
 int beside_run(char **argv, struct error *err)
 {
     bool is_public = false;
+    uint64_t kernel = 0;
     struct shim_setup setup = {
         .place = SHIM_BESIDE,
         .channel = BESIDE_CHANNEL,
@@ -17,7 +18,7 @@ int beside_run(char **argv, struct error *err)
         {"--beside", .text = &setup.id},
         {"--lifeline", .toggle = &setup.lifeline},
         {"--public", .toggle = &is_public},
-        {"--sleep", .toggle = &setup.sleeps},
+        {"--sleep", .number = &kernel},
         {"--sleep-unclaimed", .toggle = &setup.sleeps_unclaimed},
         {"--memory", .number = &setup.memory_setting},
         {"--memory-threshold", .number = &setup.memory_threshold},
@@ -27,6 +28,7 @@ int beside_run(char **argv, struct error *err)
         return error_result(err);
     setup.listeners[0] = BESIDE_DATA;
     setup.listeners[1] = is_public ? BESIDE_PUBLIC : -1;
-    setup.signaller = signaller_start(BESIDE_SANDBOX, err);
+    setup.sleeps = kernel != 0;
+    setup.signaller = signaller_start(BESIDE_SANDBOX, (pid_t)kernel, err);
     return setup.signaller < 0 ? error_result(err) : shim_run(&setup, err);
 }

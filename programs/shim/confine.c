@@ -1,5 +1,6 @@
 #include "programs/shim/confine.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
@@ -72,8 +73,22 @@ static const struct allowed shim_calls[] = {
 };
 
 static const struct allowed signaller_calls[] = {
-    {SCMP_SYS(read)}, {SCMP_SYS(pidfd_send_signal)}, {SCMP_SYS(wait4)}, {SCMP_SYS(restart_syscall)},
-    {SCMP_SYS(brk)},  {SCMP_SYS(exit_group)},
+    {SCMP_SYS(read)},
+    {SCMP_SYS(poll)},
+    {SCMP_SYS(ppoll)},
+    {SCMP_SYS(pidfd_send_signal)},
+    {SCMP_SYS(wait4)},
+    {SCMP_SYS(restart_syscall)},
+    {SCMP_SYS(brk)},
+    {SCMP_SYS(exit_group)},
+    /* To read /proc; see stillness.h. */
+    {SCMP_SYS(openat), {{2, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY}}},
+    {SCMP_SYS(getdents64)},
+    {SCMP_SYS(fstat)},
+    {SCMP_SYS(newfstatat)},
+    {SCMP_SYS(fcntl), {IS(1, F_GETFL)}},
+    {SCMP_SYS(fcntl), {IS(1, F_SETFD)}},
+    {SCMP_SYS(close)},
 };
 
 static int allow(scmp_filter_ctx filter, const struct allowed *rule)

@@ -18,6 +18,7 @@ executable(
     'shim.c',
     'signaller.c',
     'sleep.c',
+    'stillness.c',
     'watchdog.c',
   ),
   dependencies: shim_dependencies,
