@@ -47,9 +47,11 @@ static int arrange_descriptors(const struct warmcell_spawn *request)
 }
 
 /* Only async-signal-safe calls from here to start(). `joined` is a cgroup file that it is in already, or
- * NULL. */
-__attribute__((noreturn, noinline)) static void become(const struct warmcell_spawn *request,
-                                                       const char *joined, struct outcome *outcome)
+ * NULL. AddressSanitizer would leave its marks for this frame on the shared stack, and clears them only after
+ * vfork().
+ */
+__attribute__((noreturn, noinline, no_sanitize("address"))) static void
+become(const struct warmcell_spawn *request, const char *joined, struct outcome *outcome)
 {
     static const char *const no_variables[] = {NULL};
     for (const char *const *file = request->cgroups; file && *file; file++) {
