@@ -204,7 +204,8 @@ int main(void)
     response = json_object();
     int code = warmcell_connect(text("handle"), WARMCELL_NO_RENEWAL, &sandbox, &error);
     code = code ? code : perform(text("call"));
-    json_object_update_new(response, json_pack("{si si ss so sb}", "code", code, "errno", error.os_error,
+    json_object_update_new(response, json_pack("{si ss si ss so sb}", "code", code, "reason",
+                                               warmcell_error_reason(&error), "errno", error.os_error,
                                                "message", error.message, "entries", entries(),
                                                "list_is_truncated", warmcell_list_is_truncated(list)));
     warmcell_list_free(list);

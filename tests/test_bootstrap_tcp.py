@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -48,7 +49,9 @@ def pool(warmcell, host):
         script.chmod(0o755)
         return f'min = {size}; max = {size}; allocator = {{ plugin = "over-tcp"; script = "{script}"; {options} }};'
 
-    return make
+    yield make
+    with contextlib.suppress(FileNotFoundError):
+        print((warmcell.folder / "guest.log").read_text())  # shown when the test has failed
 
 
 def connections(host, port=2000):
@@ -75,7 +78,7 @@ def test_only_the_manager_is_admitted_even_by_a_reader_of_the_secret(warmcell, s
     for client in ((key, certificate), wire.identity()):
         (warmcell.folder / "client.pem").write_text("".join(client))
         argv = ["openssl", "s_client", "-connect", "127.0.0.1:2000", "-alpn", "h2", "-cert", "client.pem", "-ign_eof"]
-        answer = subprocess.run([*warmcell.prefix, *argv], input=b"", capture_output=True, timeout=30).stdout
+        answer = subprocess.run([*warmcell.prefix, *argv], input=b"", stdout=subprocess.PIPE, timeout=30).stdout
         assert certificate.encode() in answer and b"\0\0\0\0" not in answer  # no SETTINGS frame
     assert manager.claim().id == path.name
 
@@ -96,11 +99,12 @@ def test_guest_refuses_a_secret_that_is_open_or_damaged(warmcell, serve, pool, b
 
 
 @pytest.mark.plain_only  # after failed handshakes, about 10 KB of OpenSSL's is now and then unfreed at the exit
-def test_guest_with_another_identity_is_never_ready(serve, pool):
-    keep = "cp -n $secret ${secret%/*}/first; cp ${secret%/*}/first $secret"
-    manager = serve(pool(keep, 'start_timeout = "1s";'))
+def test_guest_with_another_identity_is_never_ready(warmcell, serve, pool):
+    manager = serve(pool(f"[ ! -e {warmcell.folder}/first ] || cp {warmcell.folder}/first $secret", 'start_timeout = "1s";'))
+    manager.wait_until(ready=1)
+    shutil.copy(max((warmcell.folder / "shown").iterdir(), key=os.path.getmtime), warmcell.folder / "first")
     manager.claim()
-    wait_for(lambda: "its guest did not answer at 127.0.0.1:2001" in manager.log, "the second start to fail")
+    wait_for(lambda: "certificate verify failed" in manager.log, "the next start to fail")
     assert manager.pool()["ready"] == 0
 
 

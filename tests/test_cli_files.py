@@ -137,7 +137,7 @@ def test_shell_is_a_terminal_that_follows_ours_and_restores_it(sandbox, terminal
 
 
 def test_long_copy_shows_a_bar_only_on_a_terminal(sandbox, terminal, tmp_path):
-    (tmp_path / "f").write_bytes(bytes(20 << 20))
+    (tmp_path / "f").write_bytes(b"x" * (20 << 20))
     assert sandbox.cp(tmp_path / "f", "quiet").err == ""
     with sandbox.warmcell.start("cp", f"{sandbox.id}:quiet", tmp_path / "out", stderr=terminal.slave) as copy:
         while copy.poll() is None and not terminal.has_shown(b" MB"):  # it is slowed down, whatever the machine's speed

@@ -37,7 +37,7 @@ pytestmark = pytest.mark.plain_only
 @pytest.fixture
 def start_shim(warmcell):
     with contextlib.ExitStack() as stack:
-        yield lambda *flags: LoneShim(stack, warmcell, *flags)
+        yield lambda **options: LoneShim(stack, warmcell, **options)
 
 
 def response(**fields):
@@ -99,7 +99,7 @@ def test_guest_that_does_not_greet_rightly_is_never_ready(start_shim, first, wor
 def test_status_text_reaches_the_client_as_printable_text(start_shim):
     shim = start_shim()
     events = wire.start(shim.connect(), script=b":")
-    shim.channel.sendall(frame(STATUS, shim.await_frame(OPEN)[0], b"\x05 a\r\nb: 100%41 \x1b[2J\xff" + "é ".encode()))
+    shim.channel.sendall(frame(STATUS, shim.await_frame(OPEN)[0], b"\x05No Reason\0 a\r\nb: 100%41 \x1b[2J\xff" + "é ".encode()))
     with pytest.raises(grpc.RpcError) as failure:
         list(events)
     assert (failure.value.code().name, failure.value.details()) == ("NOT_FOUND", " a  b: 100%41 ?[2J?é ")
@@ -175,7 +175,7 @@ def test_guest_that_reads_nothing_holds_its_clients_back(start_shim):
 
 
 def test_stale_report_of_idleness_does_not_stop_the_sandbox(start_shim):
-    shim = start_shim("--sleep")
+    shim = start_shim(sleeps=True)
     client = shim.connect()
     answer_well(shim, client)
     shim.channel.sendall(frame(IDLE, 0, number(0, 0)))  # from before that call, which may have left a process

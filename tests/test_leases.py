@@ -28,7 +28,9 @@ def test_expiry_leaves_nothing_and_renewal_moves_it(manager):
     renewed = manager.claim("--ttl", "3s")
     manager.warmcell("renew", renewed.id, "--ttl", "1h")
     expiring = manager.claim("--ttl", "3s")
-    assert "lease expired" in expiring.exec("--", "sleep", "300", status=125).err
+    with wire.channel_to(expiring) as channel:  # a client that does not renew
+        assert wire.code_of(wire.run, channel, b"sleep 300") == "UNAVAILABLE"
+    assert "lease expired" in expiring.exec("--", "true", status=125).err
     wait_for(lambda: not remains_of(expiring.id, manager.state), "the sandbox to go")
     assert "lease expired" in manager.warmcell("renew", expiring.id, "--ttl", "1h", status=1).err
     assert list(manager.leases()) == [renewed.id]

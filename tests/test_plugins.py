@@ -24,7 +24,7 @@ def copied(warmcell):
 
 def test_another_major_is_refused_with_the_file_and_both_versions(warmcell):
     error = refusal(warmcell, "next-major")
-    assert str(warmcell.test_plugin("next-major")) in error and "ABI 2.0" in error and "ABI 1.0" in error
+    assert str(warmcell.test_plugin("next-major")) in error and "ABI 2.0" in error and "ABI 1.1" in error
 
 
 def test_wrong_kind_and_missing_call_are_refused(warmcell):
@@ -48,7 +48,7 @@ def test_file_that_is_no_plugin_is_refused(warmcell, copied):
     library = (warmcell.build / "sdk/c/libwarmcell.so").read_bytes()
     for content in (b"", b"text\n", whole[:40], whole[:5000], library):
         copied.write_bytes(content)
-        assert f"{copied} is not a warmcell plugin for ABI 1.0" in refusal(warmcell, copied)
+        assert f"{copied} is not a warmcell plugin for ABI 1.1" in refusal(warmcell, copied)
     copied.unlink()
     os.mkfifo(copied)
     assert "not a regular file" in refusal(warmcell, copied)

@@ -80,20 +80,20 @@ def test_sandbox_is_in_none_of_the_managers_cgroups_and_holds_none_of_its_pipes(
             folder.rmdir()
 
 
-def test_lease_that_ran_out_meanwhile_gets_half_a_minute_and_others_end_on_time(serve, warmcell):
+def test_lease_that_ran_out_meanwhile_gets_half_a_minute_and_others_keep_their_time(serve, warmcell):
     manager = serve(PROCESS)
     lapsed, due, dead = (manager.claim() for _ in range(3))
     manager.kill()
     manager.kill_sandbox(dead.id)
     wait_for(lambda: not processes_naming(dead.id), "the sandbox to die")
-    for sandbox, offset in ((lapsed, -1000), (due, 3)):
+    for sandbox, offset in ((lapsed, -1000), (due, 300)):
         change_store(
             manager, "UPDATE leases SET expires_at = ? WHERE id = ?", int(time.time() + offset) * 10**6, sandbox.id
         )
     manager.start()
     assert 20 < seconds_left(manager, lapsed) <= 30
-    wait_for(lambda: list(manager.leases()) == [lapsed.id], "two leases to end", timeout=15)
-    assert "its lease expired" in warmcell("renew", due.id, "--ttl", "1h", status=1).err
+    assert 280 < seconds_left(manager, due) <= 300
+    wait_for(lambda: set(manager.leases()) == {lapsed.id, due.id}, "one lease to end", timeout=15)
     assert "it died" in warmcell("renew", dead.id, "--ttl", "1h", status=1).err
     warmcell("renew", lapsed.id, "--ttl", "1h")
     assert seconds_left(manager, lapsed) > 3500

@@ -117,7 +117,9 @@ enum outcome engine_claim(struct pool *pool, struct claim *claim, int64_t now)
         return OUTCOME_STOPPED;
     if (earlier && claim->attempt <= earlier->attempt)
         return OUTCOME_STALE_ATTEMPT;
-    if (holder && holder != earlier && !claim->replace)
+    bool gives_way =
+        holder && holder->unconfirmed && holder->sandbox && holder->sandbox->state == SANDBOX_LEASED;
+    if (holder && holder != earlier && !claim->replace && !gives_way)
         return OUTCOME_KEY_IN_USE;
     if (pool->waiting >= MAX_WAITING_CLAIMS && !pool->limits.endless_queue)
         return OUTCOME_QUEUE_FULL;

@@ -60,6 +60,7 @@ struct claim {
     const char *request; /* may be NULL */
     uint32_t attempt;
     bool replace;
+    bool unconfirmed; /* its lease gives way to any claim with its key; the driver clears this */
     int64_t deadline; /* for waiting; may be NEVER */
     int64_t ttl;      /* may be NEVER */
 

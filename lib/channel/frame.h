@@ -31,7 +31,7 @@ enum frame_kind {
 
     /* From the guest. */
     FRAME_HELLO,  /* a uint64_t, its version; the first frame, sent when it can run a command */
-    FRAME_STATUS, /* one byte of gRPC's code, then its text; the end of a stream */
+    FRAME_STATUS, /* one byte of gRPC's code, a reason or none, NUL, and a text; the end of a stream */
     FRAME_PONG,
     FRAME_IDLE,         /* a struct idle_report */
     FRAME_MEMORY_FREED, /* the answer to LOW_MEMORY, once that command has ended */

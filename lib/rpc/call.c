@@ -33,11 +33,11 @@ struct rpc_call {
     bool owes_drained;
 };
 
-static void end_stream(struct rpc_call *call, enum rpc_code code, const char *text)
+static void end_stream(struct rpc_call *call, enum rpc_code code, const char *reason, const char *text)
 {
     struct call_stream *stream = TAKE(call->stream);
     if (stream)
-        stream->ops->finish(stream, code, text);
+        stream->ops->finish(stream, code, reason, text);
     deferred_schedule(&call->step);
 }
 
@@ -46,7 +46,7 @@ static void abandon(struct rpc_call *call, enum rpc_code code, const char *text)
 {
     call->finished |= !call->has_handler;
     call->owes_cancelled = true;
-    end_stream(call, code, text);
+    end_stream(call, code, NULL, text);
 }
 
 static void consume_through(struct rpc_call *call, size_t offset)
@@ -169,7 +169,8 @@ void rpc_serve(const struct rpc_service *service, struct call_stream *stream, co
     while (route->method && strcmp(route->method->path, path) != 0)
         route++;
     if (!route->method) {
-        stream->ops->finish(stream, RPC_UNIMPLEMENTED, "this version of warmcell has no such method here");
+        stream->ops->finish(stream, RPC_UNIMPLEMENTED, NULL,
+                            "this version of warmcell has no such method here");
         return;
     }
     struct rpc_call *call = xmalloc(sizeof *call);
@@ -225,10 +226,10 @@ void rpc_call_reply(struct rpc_call *call, const void *last_response)
     if (call->stream)
         enqueue(call, last_response);
     call->finished = true;
-    end_stream(call, RPC_OK, "");
+    end_stream(call, RPC_OK, NULL, "");
 }
 
-void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...)
+void rpc_call_refuse(struct rpc_call *call, enum rpc_code code, const char *reason, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -238,5 +239,5 @@ void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format
     autofree char *text = xstrndup(whole, CALL_LONGEST_STATUS);
     text_make_printable(text);
     call->finished = true;
-    end_stream(call, code, text);
+    end_stream(call, code, reason, text);
 }

@@ -45,6 +45,14 @@ size_t rpc_call_send(struct rpc_call *call, const void *response);
 /* Only before the handler first returns. */
 const struct rpc_peer *rpc_call_peer(const struct rpc_call *call);
 
-/* Both finish the call, after what is in the queue. */
+/* These finish the call, after what is in the queue. */
 void rpc_call_reply(struct rpc_call *call, const void *last_response);
-PRINTF(3, 4) void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...);
+/* `reason` is one of docs/errors.md, or NULL for the plain one of the code. */
+PRINTF(4, 5)
+void rpc_call_refuse(struct rpc_call *call, enum rpc_code code, const char *reason, const char *format, ...);
+#define rpc_call_fail(call, code, ...) rpc_call_refuse(call, code, NULL, __VA_ARGS__)
+
+static inline void rpc_call_end(struct rpc_call *call, const struct rpc_status *status)
+{
+    rpc_call_refuse(call, status->code, status->reason[0] ? status->reason : NULL, "%s", status->text);
+}

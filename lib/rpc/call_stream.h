@@ -10,7 +10,7 @@ enum {
     /* How much of a call's requests a client may send beyond what the taker has consumed. */
     CALL_REQUEST_WINDOW = 2 << 20,
     /* Clients refuse trailers that are much longer. */
-    CALL_LONGEST_STATUS = 1000,
+    CALL_LONGEST_STATUS = 990,
 };
 
 struct call_stream;
@@ -21,8 +21,9 @@ struct call_stream_ops {
     /* The taker has dealt with this many more bytes, so the client may send as many again. */
     void (*consumed)(struct call_stream *stream, size_t size);
     /* The taker's last call, which it owes also after a cancel. The status follows all of `output`. No event
-     * follows. `text` is printable, and at most CALL_LONGEST_STATUS bytes. */
-    void (*finish)(struct call_stream *stream, enum rpc_code code, const char *text);
+     * follows. `text` is printable, and at most CALL_LONGEST_STATUS bytes. `reason` is NULL for the plain one
+     * of the code. */
+    void (*finish)(struct call_stream *stream, enum rpc_code code, const char *reason, const char *text);
 };
 
 /* `sent` may run inside an op of any stream. Each may finish its stream. */

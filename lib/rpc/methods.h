@@ -1,8 +1,9 @@
-/* The methods of package warmcell.v1, and the statuses that they end with. */
+/* The methods of package warmcell.v1, and their messages. */
 #pragma once
 
 #include <stdbool.h>
 
+#include "lib/rpc/status.h"
 #include "warmcell/v1/bootstrap.pb-c.h"
 #include "warmcell/v1/guest.pb-c.h"
 #include "warmcell/v1/manager.pb-c.h"
@@ -25,28 +26,6 @@ extern const struct rpc_method RPC_EXEC, RPC_START, RPC_ATTACH, RPC_SEND_INPUT, 
     RPC_SET_ENVIRONMENT;
 extern const struct rpc_method RPC_WRITE_FILES, RPC_WRITE_FILE, RPC_GET_READ_FILES_PLAN, RPC_READ_FILES,
     RPC_READ_FILE, RPC_STAT, RPC_REMOVE, RPC_RENAME, RPC_LIST_FILES, RPC_GREP;
-
-/* gRPC's own numbers. */
-enum rpc_code {
-    RPC_OK = 0,
-    RPC_CANCELLED = 1,
-    RPC_INVALID_ARGUMENT = 3,
-    RPC_DEADLINE_EXCEEDED = 4,
-    RPC_NOT_FOUND = 5,
-    RPC_ALREADY_EXISTS = 6,
-    RPC_PERMISSION_DENIED = 7,
-    RPC_RESOURCE_EXHAUSTED = 8,
-    RPC_FAILED_PRECONDITION = 9,
-    RPC_ABORTED = 10,
-    RPC_UNIMPLEMENTED = 12,
-    RPC_INTERNAL = 13,
-    RPC_UNAVAILABLE = 14,
-};
-
-struct rpc_status {
-    enum rpc_code code;
-    char text[1024]; /* printable, whatever the peer sent */
-};
 
 /* A header that a client sends with a command that has a timeout, in microseconds; see guest.proto. */
 #define RPC_COMMAND_TIMEOUT_HEADER "warmcell-timeout-us"

@@ -42,6 +42,12 @@ void rpc_exchange_status(const struct rpc_exchange *exchange, struct rpc_status 
     snprintf(status->text, sizeof status->text, "%.*s", (int)length,
              length ? (const char *)GRPC_SLICE_START_PTR(exchange->details) : "");
     text_make_printable(status->text);
+    status->reason[0] = '\0';
+    for (size_t i = 0; i < exchange->trailers.count; i++) {
+        const grpc_metadata *trailer = &exchange->trailers.metadata[i];
+        if (grpc_slice_str_cmp(trailer->key, RPC_DETAILS_HEADER) == 0)
+            rpc_details_read(status, GRPC_SLICE_START_PTR(trailer->value), GRPC_SLICE_LENGTH(trailer->value));
+    }
 }
 
 void rpc_exchange_start_unary(struct rpc_exchange *exchange, const void *request, void *tag)

@@ -1,5 +1,6 @@
 #include "lib/rpc_server/headers.h"
 
+#include <openssl/evp.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -36,5 +37,14 @@ char *header_message(const char *text)
         bool is_inner_space = *at == ' ' && end > encoded && at[1]; /* HTTP/2 forbids one at either end */
         end += sprintf(end, is_inner_space || (*at > ' ' && *at <= '~' && *at != '%') ? "%c" : "%%%02X", *at);
     }
+    return encoded;
+}
+
+char *header_details(enum rpc_code code, const char *reason, const char *text)
+{
+    size_t size = 0;
+    autofree uint8_t *details = rpc_details_pack(code, reason, text, &size);
+    char *encoded = xmalloc((size + 2) / 3 * 4 + 1);
+    EVP_EncodeBlock((unsigned char *)encoded, details, (int)size);
     return encoded;
 }

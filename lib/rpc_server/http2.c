@@ -39,7 +39,8 @@ struct stream {
     bool is_taken;
     bool has_responded;
     char status[4]; /* empty until it is finished */
-    char *message;
+    char *message;  /* these two are NULL for a call that succeeds */
+    char *details;
     LIST_ENTRY(stream) link;
 };
 
@@ -51,7 +52,10 @@ struct stream {
     HEADER(":status", "200"), HEADER("content-type", "application/grpc"), \
         HEADER("grpc-accept-encoding", "identity")
 #define STATUS_HEADERS(stream) \
-    HEADER("grpc-status", (stream)->status), HEADER("grpc-message", (stream)->message)
+    HEADER("grpc-status", (stream)->status), HEADER("grpc-message", (stream)->message ?: ""), \
+        HEADER(RPC_DETAILS_HEADER, (stream)->details ?: "")
+/* How many of an array that ends with STATUS_HEADERS are to be sent. */
+#define HEADER_COUNT(stream, array) (ARRAY_SIZE(array) - ((stream)->message ? 0 : 2))
 
 static struct stream *find(nghttp2_session *session, int32_t id)
 {
@@ -63,6 +67,7 @@ static void stream_free(struct stream *self)
     buffer_clear(&self->call.output);
     free(self->path);
     free(self->message);
+    free(self->details);
     free(self);
 }
 
@@ -104,7 +109,7 @@ static ssize_t measure_data(nghttp2_session *session, int32_t id, uint8_t *unuse
 
     const nghttp2_nv trailers[] = {STATUS_HEADERS(self)};
     *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
-    return nghttp2_submit_trailer(session, id, trailers, ARRAY_SIZE(trailers) - !*self->message) == 0
+    return nghttp2_submit_trailer(session, id, trailers, HEADER_COUNT(self, trailers)) == 0
                ? (ssize_t)size
                : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
@@ -157,7 +162,7 @@ static void respond(struct stream *self)
                                 &(nghttp2_data_provider){.source.ptr = self, .read_callback = measure_data});
     } else {
         const nghttp2_nv headers[] = {RESPONSE_HEADERS, STATUS_HEADERS(self)};
-        nghttp2_submit_response(session, self->id, headers, ARRAY_SIZE(headers) - !*self->message, NULL);
+        nghttp2_submit_response(session, self->id, headers, HEADER_COUNT(self, headers), NULL);
     }
     self->has_responded = true;
     self->http2->events->output_waits(self->http2->context, !self->is_taken); /* which may free the stream */
@@ -179,7 +184,7 @@ static void consumed(struct call_stream *call, size_t size)
     self->http2->events->output_waits(self->http2->context, false);
 }
 
-static void finish(struct call_stream *call, enum rpc_code code, const char *text)
+static void finish(struct call_stream *call, enum rpc_code code, const char *reason, const char *text)
 {
     struct stream *self = CONTAINER_OF(call, struct stream, call);
     if (!self->http2) {
@@ -188,7 +193,10 @@ static void finish(struct call_stream *call, enum rpc_code code, const char *tex
     }
     self->is_taken = false;
     snprintf(self->status, sizeof self->status, "%u", code % 100);
-    self->message = header_message(text);
+    if (code != RPC_OK) {
+        self->message = header_message(text);
+        self->details = header_details(code, reason ? reason : rpc_plain_reason(code), text);
+    }
     respond(self);
 }
 

@@ -59,7 +59,7 @@ static int fail(struct warmcell_error *error, int code, const struct error *err)
     return code;
 }
 
-int handle_open(const char *id, warmcell_sandbox **sandbox, struct warmcell_error *error)
+int handle_open(const char *id, uint32_t flags, warmcell_sandbox **sandbox, struct warmcell_error *error)
 {
     autofree char *folder = handles_folder();
     autofree char *path = handle_path(id);
@@ -80,7 +80,7 @@ int handle_open(const char *id, warmcell_sandbox **sandbox, struct warmcell_erro
         return fail(error, WARMCELL_ERROR_OTHER, &err);
     }
 
-    int code = warmcell_connect(handle, WARMCELL_NO_RENEWAL, sandbox, error);
+    int code = warmcell_connect(handle, flags, sandbox, error);
     free_secret(handle);
     if (!code)
         return 0;

@@ -10,7 +10,8 @@ int handle_save(const warmcell_sandbox *sandbox, struct error *err);
 void handle_remove(const char *id);
 
 /* The sandbox does not renew itself. WARMCELL_ERROR_NOT_FOUND when there is no handle. */
-int handle_open(const char *id, warmcell_sandbox **sandbox, struct warmcell_error *error);
+/* `flags` are those of warmcell_connect(). */
+int handle_open(const char *id, uint32_t flags, warmcell_sandbox **sandbox, struct warmcell_error *error);
 
 void sandbox_close_at(warmcell_sandbox **sandbox);
 void manager_close_at(warmcell_manager **manager);

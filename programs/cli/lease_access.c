@@ -6,7 +6,7 @@ int lease_access_open(struct lease_access *access, const char *id, const char *a
                       struct warmcell_error *error)
 {
     autosandbox warmcell_sandbox *sandbox = NULL;
-    int code = handle_open(id, &sandbox, error);
+    int code = handle_open(id, WARMCELL_NO_RENEWAL, &sandbox, error);
     if (code && code != WARMCELL_ERROR_NOT_FOUND)
         return code;
     if (sandbox)

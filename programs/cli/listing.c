@@ -103,7 +103,7 @@ int listing_run(const struct command *self, const char *id, struct listing *list
     struct warmcell_error error;
     autosandbox warmcell_sandbox *sandbox = NULL;
     autolist warmcell_list *list = NULL;
-    int code = handle_open(id, &sandbox, &error);
+    int code = handle_open(id, WARMCELL_NO_RENEWAL, &sandbox, &error);
     if (code)
         return command_failed(self, error.message);
     code = (listing->search.pattern ? warmcell_grep : warmcell_list_files)(sandbox, &listing->search, &list,

@@ -10,6 +10,7 @@
 #include "programs/cli/denials.h"
 #include "programs/cli/handles.h"
 #include "programs/manager/private.h"
+#include "sdk/c/backoff.h"
 #include "sdk/c/control.h"
 
 #define RESTART_TIMEOUT (3 * SECOND)
@@ -34,9 +35,10 @@ static void release_last(void)
     struct warmcell_error error;
     int64_t give_up = clock_now() + (held.manager.pid ? 0 : RESTART_TIMEOUT);
     int code = 0;
+    unsigned failures = 0;
     while ((code = warmcell_release(sandbox, WARMCELL_UNTIL_GONE, &error)) == WARMCELL_ERROR_NO_MANAGER &&
            clock_now() < give_up)
-        nanosleep(TIMESPEC(100 * MILLISECOND), NULL);
+        pause_for(backoff_pause(++failures, SECOND / 2));
     if (code && code != WARMCELL_ERROR_NOT_FOUND)
         log_warning("sandbox %s stays until its lease expires: %s", warmcell_sandbox_id(sandbox),
                     error.message);
@@ -106,9 +108,13 @@ int session_begin(const struct command *self, struct session_options *options, s
             return error_errno(err, "cannot copy %s", local);
     }
 
-    autofree char *running =
-        options->config || control_is_named(options->manager) ? NULL : control_locate(NULL, NULL);
-    if (options->config || (!running && !control_is_named(options->manager))) {
+    struct warmcell_error search = {0};
+    bool searches = !options->config && !control_is_named(options->manager);
+    autofree char *running = searches ? control_locate(NULL, &search) : NULL;
+    /* A private manager would stand outside that one's limits and its audit log. */
+    if (search.code && strcmp(warmcell_error_reason(&search), "denied") == 0)
+        return error_set(err, EACCES, "%s", search.message);
+    if (options->config || (searches && !running)) {
         struct config *config = options->config ? config_load(options->config, true, err)
                                                 : config_embedded_for(strv_items(&options->allow), err);
         if (!config || private_manager_start(&held.manager, config, options->pool, err) < 0)
@@ -127,8 +133,9 @@ static warmcell_sandbox *claim(const struct session_options *options, struct war
     automanager warmcell_manager *manager = NULL;
     warmcell_sandbox *sandbox = NULL;
     pthread_mutex_lock(&held.claiming);
-    if (warmcell_manager_open(options->manager, &manager, error) == 0 &&
-        warmcell_claim(manager, &request, &sandbox, error) == 0) {
+    if (warmcell_manager_open(options->manager, &manager, error) == 0 && held.manager.pid)
+        control_mark_private(manager);
+    if (manager && warmcell_claim(manager, &request, &sandbox, error) == 0) {
         pthread_mutex_lock(&held.lock);
         release_last();
         held.sandboxes = xrealloc(held.sandboxes, held.count + 1, sizeof(warmcell_sandbox *));

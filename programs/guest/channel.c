@@ -75,15 +75,16 @@ static void consumed(struct call_stream *call, size_t size)
     self->consumed = 0;
 }
 
-static void finish(struct call_stream *call, enum rpc_code code, const char *text)
+static void finish(struct call_stream *call, enum rpc_code code, const char *reason, const char *text)
 {
     struct stream *self = CONTAINER_OF(call, struct stream, call);
     if (self->is_cancelled) {
         stream_free(self);
         return;
     }
-    self->status = xformat("%c%s", (char)code, text);
-    self->status_size = 1 + strlen(text);
+    reason = reason ? reason : "";
+    self->status = xformat("%c%s%c%s", (char)code, reason, '\0', text);
+    self->status_size = 2 + strlen(reason) + strlen(text);
     send_output(call);
 }
 

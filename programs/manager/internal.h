@@ -110,8 +110,6 @@ int state_take(struct config *config, bool is_private, int *lock, struct error *
 /* recovery.c */
 /* Brings the stored generations and leases back, with no plugin open yet. */
 int recover(struct manager *manager, struct error *err);
-/* Once clients can connect: no lease ends before its holder has had a moment to renew it. */
-void recover_finish(struct manager *manager);
 
 /* transition.c: from the pools that there are to those of a config, in full or not at all. */
 struct transition;

@@ -12,8 +12,10 @@
 
 #define STOP_TIMEOUT (30 * SECOND)
 #define ESTIMATOR_TIMEOUT SECOND
+#define SHORT_DELAY (50 * MILLISECOND)
+#define STALL SECOND
 
-static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP};
+static const int caught_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGCONT};
 
 struct daemon {
     struct manager manager;
@@ -57,10 +59,12 @@ static void signalled(uv_signal_t *handle, int number)
     struct daemon *daemon = handle->loop->data;
     if (number == SIGHUP) {
         reload_on_signal(&daemon->manager);
-        return;
+    } else if (number == SIGCONT) {
+        leases_extend(&daemon->manager, TIME_TO_RENEW);
+    } else {
+        log_info("stopping");
+        begin_stopping(daemon);
     }
-    log_info("stopping");
-    begin_stopping(daemon);
 }
 
 static void lifeline_closed(uv_poll_t *handle, int status, int events)
@@ -105,11 +109,22 @@ static bool has_swept(const struct manager *manager)
     return pool->current->stage >= STAGE_LISTED || pool->pool.last_error[0];
 }
 
+/* A deadline that is long past means that the manager has stalled, or that the clock has jumped, and so that
+ * nobody could renew. After a short delay, the renewals that have come meanwhile must still be read. */
+static void forgive_stall(struct manager *manager)
+{
+    int64_t deadline = engine_next_deadline(&manager->engine);
+    int64_t delay = deadline == NEVER ? 0 : manager_now(manager) - deadline;
+    if (delay > SHORT_DELAY)
+        leases_extend(manager, delay > STALL ? TIME_TO_RENEW : 2 * SHORT_DELAY);
+}
+
 /* Whatever has happened, the next deadline is the only reason left to wake. */
 static void before_waiting(uv_prepare_t *handle)
 {
     struct daemon *daemon = handle->loop->data;
     struct manager *manager = &daemon->manager;
+    forgive_stall(manager);
     engine_tick(&manager->engine, manager_now(manager));
     int64_t next = pools_tend(manager);
     drain_tend(manager);
@@ -189,7 +204,7 @@ static int start(struct daemon *daemon, struct config *config, struct error *err
     }
     autostrv struct strv changes = {0};
     transition_commit(transition, &changes);
-    recover_finish(manager);
+    leases_extend(manager, TIME_TO_RENEW); /* from when clients can connect */
     return 0;
 }
 

@@ -102,7 +102,8 @@ static void *run_call(void *argument)
     int code = await_turn(call) ? perform(call) : 0;
     if (code)
         fputs(call->public.error.message, stream);
-    if (code == WARMCELL_ERROR_SANDBOX_GONE) {
+    if (code == WARMCELL_ERROR_SANDBOX_GONE &&
+        strcmp(warmcell_error_reason(&call->public.error), "unreachable") != 0) {
         fputs(". Its files and variables are lost. The next call gets a fresh sandbox.", stream);
         replace_sandbox(call->public.sandbox, NULL);
     }

@@ -83,7 +83,7 @@ static void manager_called(void *context, struct call_stream *stream, const char
     if (strcmp(path, RPC_PROBE.path) != 0)
         rpc_serve(&fuse->service, stream, path);
     else if (fuse->has_blown)
-        stream->ops->finish(stream, RPC_FAILED_PRECONDITION, HAS_BLOWN);
+        stream->ops->finish(stream, RPC_FAILED_PRECONDITION, NULL, HAS_BLOWN);
     else
         relay_call(fuse->relay, stream, path);
 }

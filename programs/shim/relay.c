@@ -28,7 +28,7 @@ struct call {
     bool has_run_dry; /* the guest has used up its credit */
     bool is_wide;
     size_t unconsumed; /* of what the guest has been sent */
-    char *last_words;  /* once the guest has ended it, while its output is still on its way */
+    char *last_words;  /* a reason and a text, from when the guest has ended it until its output has left */
     enum rpc_code code;
     LIST_ENTRY(call) link;
 };
@@ -70,7 +70,7 @@ static struct buffer *queue_of(struct relay *relay)
     return buffered_socket_queue(relay->socket);
 }
 
-static void end_call(struct call *call, enum rpc_code code, const char *text)
+static void end_call(struct call *call, enum rpc_code code, const char *reason, const char *text)
 {
     struct relay *relay = call->relay;
     struct call_stream *stream = call->stream;
@@ -79,15 +79,21 @@ static void end_call(struct call *call, enum rpc_code code, const char *text)
     relay->count--;
     relay->wide_count -= call->is_wide;
     relay->ended_count -= !!call->last_words;
-    autofree char *last_words = call->last_words; /* which may be `text` */
+    autofree char *last_words = call->last_words; /* which may hold `reason` and `text` */
     free(call);
-    stream->ops->finish(stream, code, text);
+    stream->ops->finish(stream, code, reason, text);
 }
 
-static void cancel_call(struct call *call, enum rpc_code code, const char *text)
+static void end_as_guest_said(struct call *call)
+{
+    const char *reason = call->last_words;
+    end_call(call, call->code, rpc_is_reason(reason) ? reason : NULL, reason + strlen(reason) + 1);
+}
+
+static void cancel_call(struct call *call, enum rpc_code code, const char *reason, const char *text)
 {
     frame_write(queue_of(call->relay), FRAME_CANCEL, call->number, NULL, 0);
-    end_call(call, code, text);
+    end_call(call, code, reason, text);
 }
 
 /* From the client to the guest. HTTP/2's window is the guest's credit. */
@@ -112,7 +118,7 @@ static void client_took(void *context, size_t size)
     struct relay *relay = call->relay;
     if (call->last_words) {
         if (!buffer_size(&call->stream->output))
-            end_call(call, call->code, call->last_words);
+            end_as_guest_said(call);
         return;
     }
     call->sent += size;
@@ -130,7 +136,7 @@ static void client_took(void *context, size_t size)
 
 static void client_left(void *call)
 {
-    cancel_call(call, RPC_CANCELLED, "");
+    cancel_call(call, RPC_CANCELLED, NULL, "");
 }
 
 void relay_call(struct relay *relay, struct call_stream *stream, const char *path)
@@ -138,7 +144,7 @@ void relay_call(struct relay *relay, struct call_stream *stream, const char *pat
     static const struct call_stream_events events = {client_sent, client_ended, client_took, client_left};
     if (relay->count == MOST_CALLS) {
         autofree char *text = xformat("a sandbox is limited to %d calls at once", MOST_CALLS);
-        stream->ops->finish(stream, RPC_RESOURCE_EXHAUSTED, text);
+        stream->ops->finish(stream, RPC_RESOURCE_EXHAUSTED, NULL, text);
         return;
     }
     struct call *call = xmalloc(sizeof *call);
@@ -167,12 +173,12 @@ void relay_ask_for_memory(struct relay *relay, uint64_t limit)
 }
 
 /* Ending one call may end others, whose output then leaves too; so each search begins anew. */
-void relay_fail_overdue(struct relay *relay, int64_t time, const char *reason)
+void relay_fail_overdue(struct relay *relay, int64_t time, const char *text)
 {
     for (struct call *call = LIST_FIRST(&relay->calls); call;) {
         bool is_overdue = call->due < time;
         if (is_overdue)
-            cancel_call(call, RPC_DEADLINE_EXCEEDED, reason);
+            cancel_call(call, RPC_DEADLINE_EXCEEDED, "not-answering", text);
         call = is_overdue ? LIST_FIRST(&relay->calls) : LIST_NEXT(call, link);
     }
 }
@@ -203,16 +209,16 @@ static const char *take_status(struct call *call, const struct frame *frame)
 {
     if (frame->data[0] > HIGHEST_CODE)
         return "ended a call with a status that gRPC does not have";
-    autofree char *text = xstrndup((const char *)frame->data + 1, MIN(frame->size - 1, CALL_LONGEST_STATUS));
-    text_make_printable(text);
-    if (buffer_size(&call->stream->output) <= LARGEST_LEFT_BEHIND) {
-        end_call(call, frame->data[0], text);
-        return NULL;
-    }
     call->code = frame->data[0];
-    call->last_words = TAKE(text);
+    call->last_words = memcpy(xcalloc(CHANNEL_LARGEST_CONTROL + CALL_LONGEST_STATUS + 1, 1), frame->data + 1,
+                              frame->size - 1);
+    char *text = call->last_words + strlen(call->last_words) + 1;
+    text[CALL_LONGEST_STATUS] = '\0';
+    text_make_printable(text);
     call->due = NEVER;
     call->relay->ended_count++;
+    if (buffer_size(&call->stream->output) <= LARGEST_LEFT_BEHIND)
+        end_as_guest_said(call);
     return NULL;
 }
 
@@ -296,10 +302,10 @@ struct relay *relay_open(uv_loop_t *loop, int fd, const struct relay_events *eve
     return relay->socket ? TAKE(relay) : NULL;
 }
 
-void relay_close(struct relay *relay, const char *reason)
+void relay_close(struct relay *relay, const char *text)
 {
     while (!LIST_EMPTY(&relay->calls))
-        end_call(LIST_FIRST(&relay->calls), RPC_UNAVAILABLE, reason);
+        end_call(LIST_FIRST(&relay->calls), RPC_UNAVAILABLE, NULL, text);
     deferred_cancel(&relay->flush);
     buffered_socket_close(relay->socket);
     free(relay);

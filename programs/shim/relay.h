@@ -28,11 +28,11 @@ struct relay_events {
 /* Takes `fd`. NULL when that is no socket. */
 struct relay *relay_open(uv_loop_t *loop, int fd, const struct relay_events *events, void *context);
 /* Fails the calls that are open. */
-void relay_close(struct relay *relay, const char *reason);
+void relay_close(struct relay *relay, const char *text);
 
 /* Takes the stream. */
 void relay_call(struct relay *relay, struct call_stream *stream, const char *path);
 void relay_ping(struct relay *relay);
 void relay_ask_for_memory(struct relay *relay, uint64_t limit);
 /* Fails each call whose command should have timed out before this monotonic time. */
-void relay_fail_overdue(struct relay *relay, int64_t time, const char *reason);
+void relay_fail_overdue(struct relay *relay, int64_t time, const char *text);

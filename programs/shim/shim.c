@@ -109,7 +109,8 @@ static void client_called(void *context, struct call_stream *stream, const char 
     if (text_after(path, GUEST_SERVICE))
         relay_call(((struct shim *)context)->relay, stream, path);
     else
-        stream->ops->finish(stream, RPC_UNIMPLEMENTED, "a sandbox serves its client only the service Guest");
+        stream->ops->finish(stream, RPC_UNIMPLEMENTED, NULL,
+                            "a sandbox serves its client only the service Guest");
 }
 
 static void lifeline_closed(uv_poll_t *poll, int status, int events)

@@ -12,6 +12,8 @@ void *control_call(warmcell_manager *manager, const struct rpc_method *method, c
 /* The address that warmcell_manager_open() would use, or NULL with WARMCELL_ERROR_NO_MANAGER. It does not
  * start gRPC, so the caller may still fork. */
 char *control_locate(const char *address, struct warmcell_error *error);
+/* A private manager never comes back, so a claim does not wait for that. */
+void control_mark_private(warmcell_manager *manager);
 /* Whether the user named a manager, by `address` or in the environment. */
 bool control_is_named(const char *address);
 

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -22,7 +23,33 @@ void client_error(struct warmcell_error *error, int code, const char *format, ..
     text_make_printable(error->message);
 }
 
-int client_code(enum rpc_code code)
+void client_set_reason(struct warmcell_error *error, const char *reason)
+{
+    static_assert(sizeof error->reserved >= RPC_REASON_SIZE, "it holds the reason");
+    if (error && rpc_is_reason(reason))
+        snprintf((char *)error->reserved, sizeof error->reserved, "%s", reason);
+}
+
+const char *warmcell_error_reason(const struct warmcell_error *error)
+{
+    static const char *const plain[] = {[WARMCELL_ERROR_INVALID] = "invalid",
+                                        [WARMCELL_ERROR_NO_MANAGER] = "no-manager",
+                                        [WARMCELL_ERROR_NOT_FOUND] = "not-found",
+                                        [WARMCELL_ERROR_EXISTS] = "exists",
+                                        [WARMCELL_ERROR_DENIED] = "denied",
+                                        [WARMCELL_ERROR_TIMED_OUT] = "timed-out",
+                                        [WARMCELL_ERROR_LIMIT] = "limit",
+                                        [WARMCELL_ERROR_SANDBOX_GONE] = "sandbox-gone",
+                                        [WARMCELL_ERROR_CANCELLED] = "cancelled",
+                                        [WARMCELL_ERROR_FILE] = "file",
+                                        [WARMCELL_ERROR_UNREACHABLE] = "unreachable"};
+    const char *given = (const char *)error->reserved;
+    if (*given)
+        return given;
+    return (size_t)error->code < ARRAY_SIZE(plain) && plain[error->code] ? plain[error->code] : "other";
+}
+
+static int client_code(enum rpc_code code)
 {
     switch (code) {
     case RPC_INVALID_ARGUMENT:
@@ -47,24 +74,52 @@ int client_code(enum rpc_code code)
     }
 }
 
+int client_refused(const struct rpc_status *status, struct warmcell_error *error)
+{
+    int code = client_fail(error, client_code(status->code), "%s", status->text);
+    client_set_reason(error, status->reason);
+    return code;
+}
+
+/* NULL when the manager does not say. */
+static PROTO(GetLeaseResponse) *
+    ask_for_lease(const warmcell_sandbox *sandbox, bool wait_until_ended, struct warmcell_error *error)
+{
+    PROTO(GetLeaseRequest) request = PROTO_INIT(GET_LEASE_REQUEST);
+    request.id = sandbox->grant.id;
+    request.lease_token = sandbox->grant.lease_token;
+    request.wait_until_ended = wait_until_ended;
+    automessage PROTO(GetLeaseResponse) *response =
+        control_call(sandbox->manager, &RPC_GET_LEASE, &request, REASON_TIMEOUT, error);
+    return response && response->lease ? TAKE(response) : NULL;
+}
+
 int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *status,
                          struct warmcell_error *error)
 {
-    const struct grant *grant = &sandbox->grant;
+    const char *id = sandbox->grant.id;
     if (status->code != RPC_UNAVAILABLE)
-        return client_fail(error, client_code(status->code), "%s", status->text);
+        return client_refused(status, error);
 
-    PROTO(GetLeaseRequest) request = PROTO_INIT(GET_LEASE_REQUEST);
-    request.id = grant->id;
-    request.lease_token = grant->lease_token;
-    request.wait_until_ended = true;
-    automessage PROTO(GetLeaseResponse) *response =
-        control_call(sandbox->manager, &RPC_GET_LEASE, &request, REASON_TIMEOUT, NULL);
-    if (response && response->lease)
-        return client_fail(error, WARMCELL_ERROR_SANDBOX_GONE, "sandbox %s has ended: %s", grant->id,
-                           response->lease->end_message);
-    return client_fail(error, WARMCELL_ERROR_SANDBOX_GONE,
-                       "cannot reach sandbox %s, which may have ended: %s", grant->id, status->text);
+    struct warmcell_error asking = {0};
+    automessage PROTO(GetLeaseResponse) *response = ask_for_lease(sandbox, true, &asking);
+    if (asking.code == WARMCELL_ERROR_TIMED_OUT)
+        response = ask_for_lease(sandbox, false, &asking);
+    rpc_client_hurry(sandbox->client);
+    if (response && !response->lease->end_reason[0])
+        return client_fail(error, WARMCELL_ERROR_UNREACHABLE,
+                           "the connection to sandbox %s broke, but its lease is in force; try again: %s", id,
+                           status->text);
+    if (response) {
+        client_error(error, WARMCELL_ERROR_SANDBOX_GONE, "sandbox %s has ended: %s", id,
+                     response->lease->end_message);
+        client_set_reason(error, response->lease->end_reason);
+    } else {
+        client_error(error, WARMCELL_ERROR_SANDBOX_GONE, "cannot reach sandbox %s, which may have ended: %s",
+                     id, status->text);
+        client_set_reason(error, asking.code == WARMCELL_ERROR_NOT_FOUND ? "sandbox-gone" : "unreachable");
+    }
+    return WARMCELL_ERROR_SANDBOX_GONE;
 }
 
 int client_copy_sized(void *ours, size_t our_size, const void *theirs, uint32_t known_flags,

@@ -16,6 +16,8 @@ struct warmcell_manager {
     char *tls_dir;                     /* absolute; NULL for a unix socket, and when none is known */
     _Atomic(struct rpc_client *) idle; /* a connection that worked last time */
     struct keys *keys;
+    atomic_bool may_restart; /* it has been there, so a claim waits for it to come back */
+    bool is_private;
 };
 
 /* What a handle holds. */
@@ -40,7 +42,10 @@ struct warmcell_sandbox {
 /* errors.c. `error` may be NULL. */
 PRINTF(3, 4) void client_error(struct warmcell_error *error, int code, const char *format, ...);
 #define client_fail(error, code, ...) (client_error(error, code, __VA_ARGS__), (code))
-int client_code(enum rpc_code code);
+/* After client_error(). One that is empty or malformed leaves the plain one of the code. */
+void client_set_reason(struct warmcell_error *error, const char *reason);
+/* For a call that the manager or the sandbox has failed. */
+int client_refused(const struct rpc_status *status, struct warmcell_error *error);
 /* For a call to a guest. When the sandbox is gone, it asks the manager why. */
 int client_guest_failure(warmcell_sandbox *sandbox, const struct rpc_status *status,
                          struct warmcell_error *error);

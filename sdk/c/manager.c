@@ -47,14 +47,16 @@ static char *locate_default(struct warmcell_error *error)
     if (probe(SYSTEM_RUNTIME_FOLDER "/" MANAGER_SOCKET_NAME, &err) == 0)
         return xstrdup("unix:" SYSTEM_RUNTIME_FOLDER "/" MANAGER_SOCKET_NAME);
 
-    if (err.code == EACCES)
+    if (err.code == EACCES) {
         client_error(error, WARMCELL_ERROR_NO_MANAGER, "%s; join the group \"warmcell\" to use that manager",
                      err.text);
-    else
+        client_set_reason(error, "denied");
+    } else {
         client_error(error, WARMCELL_ERROR_NO_MANAGER,
                      "no manager listens on %s; start one with `warmcell serve`, or name one with --manager "
                      "or WARMCELL_MANAGER",
                      own);
+    }
     return NULL;
 }
 
@@ -138,7 +140,7 @@ struct rpc_client *manager_borrow(warmcell_manager *manager, struct rpc_status *
     if (!client)
         client = connect_to(manager, &err);
     if (!client) {
-        status->code = RPC_UNAVAILABLE;
+        *status = (struct rpc_status){.code = RPC_UNAVAILABLE};
         memcpy(status->text, err.text, sizeof status->text);
     }
     return client;
@@ -154,7 +156,10 @@ int warmcell_manager_open_tls(const char *address, const char *tls_dir, warmcell
 {
     autofree char *located = control_locate(address, error);
     *manager = located ? manager_new(located, tls_dir) : NULL;
-    return located ? 0 : WARMCELL_ERROR_NO_MANAGER;
+    if (!located)
+        return WARMCELL_ERROR_NO_MANAGER;
+    (*manager)->may_restart = unix_target_path(located); /* a socket has been tried */
+    return 0;
 }
 
 int warmcell_manager_open(const char *address, warmcell_manager **manager, struct warmcell_error *error)
@@ -192,18 +197,23 @@ void *control_call(warmcell_manager *manager, const struct rpc_method *method, c
      * repeat. */
     if (status.code == RPC_UNAVAILABLE && method != &RPC_CLAIM)
         response = call_once(manager, method, request, timeout, &status);
+    if (response || status.reason[0])
+        manager->may_restart = true;
     if (response)
         return response;
 
-    if (status.code == RPC_UNAVAILABLE && text_after(status.text, "the manager ")) /* its own words */
-        client_error(error, WARMCELL_ERROR_NO_MANAGER, "%s", status.text);
-    else if (status.code == RPC_UNAVAILABLE)
+    if (status.code == RPC_UNAVAILABLE && !status.reason[0])
         client_error(error, WARMCELL_ERROR_NO_MANAGER, "cannot reach the manager at %s: %s", manager->address,
                      status.text);
     else if (status.code == RPC_DEADLINE_EXCEEDED && clock_now() - started >= timeout - 10 * MILLISECOND)
         client_error(error, WARMCELL_ERROR_TIMED_OUT, "the manager at %s did not answer within %s",
                      manager->address, format_duration(timeout).text);
     else
-        client_error(error, client_code(status.code), "%s", status.text);
+        client_refused(&status, error);
     return NULL;
+}
+
+void control_mark_private(warmcell_manager *manager)
+{
+    manager->is_private = true;
 }

@@ -2,10 +2,11 @@
 #include <sys/param.h>
 
 #include "lib/base/thread.h"
+#include "sdk/c/backoff.h"
 #include "sdk/c/internal.h"
 
 #define SHORTEST_PAUSE (10 * MILLISECOND)
-#define RETRY_PAUSE SECOND
+#define LONGEST_RETRY_PAUSE (5 * SECOND)
 
 struct renewal {
     warmcell_sandbox *sandbox;
@@ -13,6 +14,7 @@ struct renewal {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     int64_t due;
+    unsigned failures; /* in a row */
     bool stopping;
     struct rpc_stream *call; /* so that stopping need not wait for a manager that does not answer */
 };
@@ -55,7 +57,10 @@ static int64_t renew(struct renewal *renewal)
     }
     if (status.code == RPC_NOT_FOUND || status.code == RPC_PERMISSION_DENIED)
         return NEVER;
-    return clock_now() + (status.code == RPC_OK ? period(grant->ttl) : MIN(period(grant->ttl), RETRY_PAUSE));
+    renewal->failures = status.code == RPC_OK ? 0 : renewal->failures + 1;
+    return clock_now() + (renewal->failures
+                              ? backoff_pause(renewal->failures, MIN(period(grant->ttl), LONGEST_RETRY_PAUSE))
+                              : period(grant->ttl));
 }
 
 static void *run(void *argument)

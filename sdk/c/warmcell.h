@@ -30,7 +30,8 @@ enum {
     WARMCELL_ERROR_SANDBOX_GONE =
         9, /* it has ended or cannot be reached; the message says why, if that is known */
     WARMCELL_ERROR_CANCELLED = 10,
-    WARMCELL_ERROR_FILE = 11 /* see `os_error` */
+    WARMCELL_ERROR_FILE = 11,       /* see `os_error` */
+    WARMCELL_ERROR_UNREACHABLE = 12 /* a call was cut, but the lease is in force: try again */
 };
 
 struct warmcell_error {
@@ -39,6 +40,9 @@ struct warmcell_error {
     uint64_t reserved[4];
     char message[4096];
 };
+
+/* Why, for programs, such as "key-in-use"; docs/errors.md lists the reasons. It lasts as long as `error`. */
+const char *warmcell_error_reason(const struct warmcell_error *error);
 
 typedef struct warmcell_manager warmcell_manager;
 typedef struct warmcell_sandbox warmcell_sandbox;

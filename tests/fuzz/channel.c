@@ -48,8 +48,9 @@ static void consumed(struct call_stream *stream, size_t size)
     client->unconsumed -= size;
 }
 
-static void finish(struct call_stream *stream, enum rpc_code code, const char *text)
+static void finish(struct call_stream *stream, enum rpc_code code, const char *reason, const char *text)
 {
+    assert(!reason || rpc_is_reason(reason));
     struct client *client = (struct client *)stream;
     assert(client->is_open && code <= 16 && text_is_printable(text) && strlen(text) <= CALL_LONGEST_STATUS);
     client->is_open = false;

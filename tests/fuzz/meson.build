@@ -39,14 +39,14 @@ fuzzers = {
   'channel': [
     ['channel'],
     ['lib/base/buffer', 'lib/channel/frame', 'lib/io/buffered_socket', 'lib/io/deferred', 'programs/shim/relay'],
-    [],
-    ['-luv'],
+    [rpc_library],
+    ['-lprotobuf-c', '-luv'],
   ],
   'http2': [
     ['http2'],
     ['lib/base/buffer', 'lib/io/deferred', 'lib/rpc/call', 'lib/rpc_server/headers', 'lib/rpc_server/http2'],
     [rpc_library],
-    ['-lnghttp2', '-lprotobuf-c', '-luv'],
+    ['-lcrypto', '-lnghttp2', '-lprotobuf-c', '-luv'],
   ],
   'guest': [
     ['guest/calls', 'guest/commands', 'guest/guest', 'guest/mutator'],

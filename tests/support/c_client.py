@@ -15,6 +15,7 @@ ERRORS = {
     8: sdk.LimitError,
     9: sdk.SandboxGoneError,
     10: sdk.StdinClosedError,
+    12: sdk.UnreachableError,
 }
 TYPES = [None, "file", "directory", "symlink", "other"]
 FILE_ERROR = 11
@@ -63,7 +64,7 @@ class Client:
             entry.path = os.fsdecode(bytes_at(heap, entry.path))
             entry.content = bytes_at(heap, entry.content)
         if response.code not in (0, FILE_ERROR):
-            raise ERRORS.get(response.code, sdk.Error)(response.message)
+            raise ERRORS.get(response.code, sdk.Error)(response.message)._because(response.reason)
         return response
 
     @staticmethod

@@ -56,7 +56,7 @@ static int cp_main(const struct command *self, char **argv)
 
     autosandbox warmcell_sandbox *sandbox = NULL;
     struct warmcell_error error;
-    if (handle_open(goes_in ? to : from, &sandbox, &error) ||
+    if (handle_open(goes_in ? to : from, 0, &sandbox, &error) ||
         (goes_in ? copy_in(sandbox, source, strchr(destination, ':') + 1, strv_items(&exclude), &error)
                  : copy_out(sandbox, strchr(source, ':') + 1, destination, (uint64_t)max_bytes, &error)))
         return command_failed(self, error.message);

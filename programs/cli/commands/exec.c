@@ -31,7 +31,8 @@ static int exec_main(const struct command *self, char **argv)
 
     struct warmcell_error error;
     autosandbox warmcell_sandbox *sandbox = NULL;
-    int status = handle_open(words.word[0], &sandbox, &error) ? -1 : execution_run(sandbox, command, &error);
+    int status =
+        handle_open(words.word[0], 0, &sandbox, &error) ? -1 : execution_run(sandbox, command, &error);
     return status < 0 ? command_failed(self, error.message) : status;
 }
 

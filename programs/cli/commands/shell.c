@@ -81,7 +81,7 @@ static int shell_main(const struct command *self, char **argv)
     /* The sandbox stays open to the end, for the thread that awaits signals. */
     struct warmcell_error error;
     int status = -1;
-    if (handle_open(words.word[0], &terminal.sandbox, &error) == 0)
+    if (handle_open(words.word[0], 0, &terminal.sandbox, &error) == 0)
         status = has_terminal ? run_on_terminal(command, &error)
                               : execution_run(terminal.sandbox, command, &error);
     return status < 0 ? command_failed(self, error.message) : status;

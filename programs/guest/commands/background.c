@@ -67,7 +67,7 @@ static void send_ending(struct reader *reader)
     else if (ending->status.code == RPC_OK)
         rpc_call_reply(reader->call, &response);
     else
-        rpc_call_fail(reader->call, ending->status.code, "%s", ending->status.text);
+        rpc_call_end(reader->call, &ending->status);
     LIST_REMOVE(reader, link);
     free(reader);
 }
@@ -113,8 +113,8 @@ static void refuse_inputs(struct background *background)
     for (struct input *input = NULL; (input = TAILQ_FIRST(&background->inputs)); free(input)) {
         TAILQ_REMOVE(&background->inputs, input, link);
         if (input->request->data.len)
-            rpc_call_fail(input->call, RPC_FAILED_PRECONDITION,
-                          background->process ? "the command's stdin is closed" : "the command has ended");
+            rpc_call_refuse(input->call, RPC_FAILED_PRECONDITION, "stdin-closed",
+                            background->process ? "the command's stdin is closed" : "the command has ended");
         else
             rpc_call_reply(input->call, &(PROTO(SendInputResponse))PROTO_INIT(SEND_INPUT_RESPONSE));
     }

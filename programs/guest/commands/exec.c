@@ -34,7 +34,7 @@ static void send_ending(void *context, const struct ending *ending)
     if (ending->status.code == RPC_OK)
         rpc_call_reply(exec->call, &response);
     else
-        rpc_call_fail(exec->call, ending->status.code, "%s", ending->status.text);
+        rpc_call_end(exec->call, &ending->status);
 }
 
 static void receive_more(void *context)

@@ -98,6 +98,8 @@ static void describe_failure(const struct process *process, const struct verdict
 {
     status->code =
         verdict && verdict->kind == VERDICT_BAD_DIRECTORY ? RPC_FAILED_PRECONDITION : RPC_RESOURCE_EXHAUSTED;
+    if (status->code == RPC_FAILED_PRECONDITION)
+        snprintf(status->reason, sizeof status->reason, "bad-directory");
     char *text = status->text;
     if (!verdict)
         snprintf(text, sizeof status->text,

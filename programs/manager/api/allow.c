@@ -88,7 +88,7 @@ static void apply_first(struct lease *lease)
     static const struct operation_handler handler = {.done = applied};
     struct error err;
     while (lease->changes && lease->changes->call && store(lease, &lease->changes->rules, false, &err) < 0) {
-        rpc_call_fail(lease->changes->call, RPC_RESOURCE_EXHAUSTED, "%s", err.text);
+        rpc_call_refuse(lease->changes->call, RPC_RESOURCE_EXHAUSTED, "store-failed", "%s", err.text);
         drop_first(lease);
     }
     struct change *change = lease->changes;
@@ -169,7 +169,7 @@ void serve_allow(struct rpc_call *call, const void *message, void *caller)
     if (rules_parse_all(&rules, (const char *const *)request->allow, request->n_allow, &err) < 0)
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "%s", err.text);
     else if (allow_check(generation, &rules, &lease->rules, &err) < 0)
-        rpc_call_fail(call, RPC_FAILED_PRECONDITION, "%s", err.text);
+        rpc_call_refuse(call, RPC_FAILED_PRECONDITION, "not-permitted", "%s", err.text);
     else if (!generation->assembly.policy)
         reply(call, lease);
     else

@@ -43,7 +43,8 @@ static void refuse(struct managed_pool *pool, struct lease *lease, enum refusal 
     pool->meters.refusals[refusal]++;
     audit_lease(lease, "refuse",
                 json_pack("{ss so}", "reason", refusal_kinds[refusal].name, "message", audit_text(message)));
-    rpc_call_fail(TAKE(lease->call), refusal_kinds[refusal].code, "%s", message);
+    rpc_call_refuse(TAKE(lease->call), refusal_kinds[refusal].code, refusal_kinds[refusal].name, "%s",
+                    message);
 }
 
 static char *explain(const struct managed_pool *managed_pool, const struct lease *lease, enum outcome outcome)
@@ -130,6 +131,7 @@ static struct lease *read_claim(struct managed_pool *pool, const PROTO(ClaimRequ
     lease->record.arrived_at = manager_now(pool->manager);
     lease->claim.attempt = request->attempt;
     lease->claim.replace = request->replace;
+    lease->claim.unconfirmed = request->will_confirm;
     lease->claim.deadline = lease->record.arrived_at + request->wait_us;
     lease->claim.ttl = request->ttl_us;
     lease->client_certificate = request->client_certificate;
@@ -189,10 +191,15 @@ void serve_claim(struct rpc_call *call, const void *message, void *context)
     int index = config_find_pool(config, request->pool, &err);
     if (index < 0) {
         if (access_check_known(call, caller)) /* the error names the pools */
-            rpc_call_fail(call, RPC_NOT_FOUND, "%s", err.text);
+            rpc_call_refuse(call, RPC_NOT_FOUND, "no-such-pool", "%s", err.text);
         return;
     }
     struct managed_pool *pool = pool_find(caller->manager, config->pools[index].name);
+    if (request->base.n_unknown_fields || (request->key && request->key->base.n_unknown_fields)) {
+        pool->meters.refusals[REFUSAL_INVALID]++;
+        rpc_call_fail(call, RPC_UNIMPLEMENTED, "the claim uses a feature that this manager is too old for");
+        return;
+    }
     if (malformed(request)) {
         pool->meters.refusals[REFUSAL_INVALID]++;
         rpc_call_fail(call, RPC_INVALID_ARGUMENT, "%s", malformed(request));

@@ -21,8 +21,8 @@ static struct lease *find(struct rpc_call *call, const struct caller *caller, co
     char *found = tree_find(&caller->manager->leases, id, by_text);
     struct lease *lease = found ? CONTAINER_OF(found, struct lease, id) : NULL;
     if (!lease)
-        rpc_call_fail(call, RPC_NOT_FOUND,
-                      "the manager has no lease %.64s; `warmcell list` shows those in force", id);
+        rpc_call_refuse(call, RPC_NOT_FOUND, "no-such-lease",
+                        "the manager has no lease %.64s; `warmcell list` shows those in force", id);
     else if (!caller->is_operator &&
              !secrets_equal(secret_hash(token, strlen(token)).text, lease->token_hash.text))
         rpc_call_fail(call, RPC_PERMISSION_DENIED,
@@ -47,8 +47,8 @@ struct lease *lease_find_guarded(struct rpc_call *call, const struct caller *cal
     struct lease *lease = find_in_force(call, caller, id, token);
     if (!lease || managed_sandbox(lease->claim.sandbox)->generation->stage == STAGE_RECONCILED)
         return lease;
-    rpc_call_fail(call, RPC_UNAVAILABLE,
-                  "the manager has restarted, and has yet to take back the network of sandbox %s", id);
+    rpc_call_refuse(call, RPC_UNAVAILABLE, "restarting",
+                    "the manager has restarted, and has yet to take back the network of sandbox %s", id);
     return NULL;
 }
 
@@ -69,10 +69,11 @@ void serve_renew(struct rpc_call *call, const void *message, void *caller)
     int64_t now = manager_now(manager);
     int64_t expires_at = request->never_shorten ? MAX(now + ttl, lease->claim.expires_at) : now + ttl;
     bool stored = store_set_expiry(manager->store, lease->id, manager_utc(manager, expires_at), &err) == 0;
+    lease->claim.unconfirmed &= !stored;
     /* A full disk must not end the work of a client that keeps asking. */
     engine_renew(&lease->claim, ttl, request->never_shorten || !stored, now);
     if (!stored) {
-        rpc_call_fail(call, RPC_RESOURCE_EXHAUSTED, "%s", err.text);
+        rpc_call_refuse(call, RPC_RESOURCE_EXHAUSTED, "store-failed", "%s", err.text);
         return;
     }
     struct lease_message described;

@@ -23,7 +23,8 @@ static int store(struct lease *lease, const struct managed_sandbox *sandbox, str
                                      .allow_applied = true,
                                      .arrived_at = manager_utc(manager, granted.arrived_at),
                                      .granted_at = lease->granted_at,
-                                     .expires_at = lease->granted_at + lease->claim.ttl,
+                                     .expires_at = lease->granted_at +
+                                                   (lease->claim.unconfirmed ? 0 : lease->claim.ttl),
                                      .wait = granted.wait,
                                      .lead_time = granted.lead_time};
     return store_add_lease(manager->store, &row, err);

@@ -79,6 +79,10 @@ NEVER_NULL struct lease *lease_new(struct managed_pool *pool, const char *owner,
 PROTO(Lease) * lease_describe(const struct lease *lease, struct lease_message *message);
 /* Once its sandbox is leased. */
 void lease_begin(struct lease *lease);
+/* What every lease gets after a time in which nobody could renew it. */
+#define TIME_TO_RENEW (30 * SECOND)
+/* No lease ends within this time from now. */
+void leases_extend(struct manager *manager, int64_t time);
 /* Gives the reason for an end that is about to be reported as OUTCOME_LOST. */
 void lease_note_loss(struct lease *lease, uint32_t reason, const char *message);
 void lease_end(struct lease *lease, enum outcome outcome);

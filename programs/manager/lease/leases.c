@@ -102,6 +102,14 @@ void lease_await(struct rpc_call *call, struct lease *lease, bool until_gone)
     rpc_call_listen(call, &(struct rpc_call_events){.cancelled = waiter_left}, waiter);
 }
 
+void leases_extend(struct manager *manager, int64_t time)
+{
+    int64_t now = manager_now(manager);
+    struct lease *lease = NULL;
+    TAILQ_FOREACH (lease, &manager->in_force, link)
+        engine_renew(&lease->claim, time, true, now);
+}
+
 void lease_note_loss(struct lease *lease, uint32_t reason, const char *message)
 {
     static const char *const ends[][2] = {
@@ -196,16 +204,17 @@ void leases_clear(struct manager *manager)
 void lease_refuse_ended(struct rpc_call *call, const struct lease *lease)
 {
     if (lease->end_reason)
-        rpc_call_fail(call, RPC_NOT_FOUND, "sandbox %s has ended: %s", lease->id, lease->end_message);
+        rpc_call_refuse(call, RPC_NOT_FOUND, lease->end_reason, "sandbox %s has ended: %s", lease->id,
+                        lease->end_message);
     else
-        rpc_call_fail(call, RPC_UNAVAILABLE, "the manager is stopping");
+        rpc_call_refuse(call, RPC_UNAVAILABLE, "stopping", "the manager is stopping");
 }
 
 void lease_let_go(struct lease *lease)
 {
     for (struct waiter *waiter = LIST_FIRST(&lease->waiters), *next = NULL; waiter; waiter = next) {
         next = LIST_NEXT(waiter, link);
-        rpc_call_fail(waiter->call, RPC_UNAVAILABLE, "the manager is stopping");
+        rpc_call_refuse(waiter->call, RPC_UNAVAILABLE, "stopping", "the manager is stopping");
         free(waiter);
     }
     allow_abandon(lease);

@@ -2,6 +2,7 @@
  * first moment, so that they can be renewed while their plugins are still opening. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "lib/base/files.h"
 #include "lib/base/log.h"
@@ -9,10 +10,6 @@
 #include "lib/base/text.h"
 #include "lib/base/tree.h"
 #include "programs/manager/internal.h"
-
-/* Nobody could renew while the manager was down. */
-#define TIME_FOR_A_LAPSED_LEASE (30 * SECOND)
-#define TIME_TO_RECONNECT (2 * SECOND)
 
 static int restore_generation(void *manager, const struct stored_generation *row, struct error *err)
 {
@@ -51,6 +48,7 @@ static int restore_lease(void *context, const struct stored_lease *row, struct e
     allow_set(lease, &rules);
     lease->rules_unsure = !row->allow_applied;
     lease->claim.attempt = (uint32_t)row->attempt;
+    lease->claim.unconfirmed = row->expires_at == row->granted_at;
     lease->granted_at = row->granted_at;
     lease->record = (struct claim_record){.arrived_at = manager_time(manager, row->arrived_at),
                                           .granted = true,
@@ -59,10 +57,9 @@ static int restore_lease(void *context, const struct stored_lease *row, struct e
                                           .lead_time = row->lead_time};
 
     int64_t now = manager_now(manager);
-    int64_t left = manager_time(manager, row->expires_at) - now;
     struct managed_sandbox *sandbox = sandbox_new(generation, row->id);
     engine_adopt(&pool->pool, &sandbox->sandbox, &lease->claim,
-                 now + (left <= 0 ? TIME_FOR_A_LAPSED_LEASE : left), now);
+                 MAX(manager_time(manager, row->expires_at), now + TIME_TO_RENEW), now);
     access_count(pool, lease->owner, 1);
     lease_begin(lease);
     return 0;
@@ -97,14 +94,6 @@ int recover(struct manager *manager, struct error *err)
         return error_result(err);
     find_unstored_generations(manager);
     return 0;
-}
-
-void recover_finish(struct manager *manager)
-{
-    int64_t now = manager_now(manager);
-    struct lease *lease = NULL;
-    TAILQ_FOREACH (lease, &manager->in_force, link)
-        engine_renew(&lease->claim, TIME_TO_RECONNECT, true, now);
 }
 
 static void adopt(void *context);

@@ -32,7 +32,7 @@ struct stored_lease {
     int64_t allow_applied; /* 0 while the policy may still have the rules from before */
     int64_t arrived_at;
     int64_t granted_at;
-    int64_t expires_at;
+    int64_t expires_at; /* the same as `granted_at` until its client has confirmed it */
     int64_t wait;
     int64_t lead_time;
 };

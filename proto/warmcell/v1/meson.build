@@ -1,7 +1,7 @@
 protoc = find_program('protoc')
 proto_sources = []
 proto_headers = []
-foreach name : ['bootstrap', 'guest', 'manager']
+foreach name : ['bootstrap', 'guest', 'manager', 'status']
   generated = custom_target(
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],

@@ -19,6 +19,7 @@ from .errors import (
     SandboxGoneError,
     StdinClosedError,
     TimedOutError,
+    UnreachableError,
 )
 from .files import Files
 from .results import Denial, Entry, Found, Match, Output, Result
@@ -49,4 +50,5 @@ __all__ = [
     "SandboxGoneError",
     "StdinClosedError",
     "TimedOutError",
+    "UnreachableError",
 ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _wire
 from ._lease import Lease
-from .errors import Error, InvalidError, SandboxGoneError
+from .errors import Error, InvalidError, NotFoundError, SandboxGoneError, TimedOutError, UnreachableError
 
 # The client often sees its connection break a little before the manager has learnt why.
 _REASON_TIMEOUT = 2
@@ -41,16 +41,25 @@ class Guest:
         self.lease.close()
         self._channel.close()
 
-    def _explain(self, code: str, details: str) -> Error:
+    def _explain(self, status: _wire.Status) -> Error:
         name = f"sandbox {self.lease.grant.id}"
         if self.released:
-            return SandboxGoneError(f"{name} has ended: it was released")
+            return SandboxGoneError(f"{name} has ended: it was released")._because("released")
         if self.closed:
             return InvalidError(f"this object is detached from {name}; Sandbox.connect() makes a new one")
-        if code != "UNAVAILABLE":
-            return _wire.plain_error(code, details)
+        if status.code != "UNAVAILABLE":
+            return status.error()
         try:
-            lease = self.lease.call("GetLease", _REASON_TIMEOUT, wait_until_ended=True).lease
-        except Error:
-            return SandboxGoneError(f"cannot reach {name}, which may have ended: {details}")
-        return SandboxGoneError(f"{name} has ended: {lease.end_message}")
+            lease = self._ask_for_lease()
+        except Error as error:
+            reason = "" if isinstance(error, NotFoundError) else "unreachable"
+            return SandboxGoneError(f"cannot reach {name}, which may have ended: {status.text}")._because(reason)
+        if lease.end_reason:
+            return SandboxGoneError(f"{name} has ended: {lease.end_message}")._because(lease.end_reason)
+        return UnreachableError(f"the connection to {name} broke, but its lease is in force; try again: {status.text}")
+
+    def _ask_for_lease(self) -> _wire.Message:
+        try:
+            return self.lease.call("GetLease", _REASON_TIMEOUT, wait_until_ended=True).lease
+        except TimedOutError:
+            return self.lease.call("GetLease", _REASON_TIMEOUT).lease

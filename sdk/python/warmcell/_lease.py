@@ -1,15 +1,17 @@
 """A lease: claiming one, its handle, and renewing it in the background."""
 
 import dataclasses
+import itertools
 import json
 import os
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
-from . import _identity, _wire
+from . import _backoff, _identity, _wire
 from ._manager import CONTROL_TIMEOUT, Manager
-from .errors import DeniedError, Error, InvalidError, NoManagerError, NotFoundError
+from .errors import AlreadyExistsError, DeniedError, Error, InvalidError, NoManagerError, NotFoundError
 
 _HANDLE_VERSION = 1
 _ATTEMPTS = 3
@@ -55,18 +57,30 @@ class Grant:
         return cls(**values)
 
 
-def claim(manager: Manager, **fields: Any) -> Grant:
+def _persist(manager: Manager, deadline: float, call: Callable[[int], _wire.Message]) -> _wire.Message:
+    """Makes the call, with the number of its attempt, and waits for a manager that is restarting."""
+    for attempt in itertools.count(1):
+        try:
+            return call(attempt)
+        except NoManagerError as error:
+            left = deadline - time.monotonic() if manager.may_restart else 0
+            if error.reason not in ("no-manager", "stopping") or (left <= 0 and attempt >= _ATTEMPTS):
+                raise
+            time.sleep(max(0, min(_backoff.pause(attempt, 1), left)))
+
+
+def claim(manager: Manager, deadline: float, **fields: Any) -> Grant:
     key, certificate = _identity.generate()
     fields |= {"client_certificate": certificate, "request_id": os.urandom(16), "manager_host": manager.host}
     timeout = min(fields["wait_us"] / 1e6, 1e8) + CONTROL_TIMEOUT
-    # A connection that broke may have lost a reply. A higher attempt then destroys the sandbox that it granted.
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            reply = manager.call("Claim", timeout, attempt=attempt, **fields)
-            break
-        except NoManagerError:
-            if attempt == _ATTEMPTS:
-                raise
+
+    def ask(attempt: int) -> _wire.Message:
+        """A connection that broke may have lost a reply. A higher attempt destroys the sandbox that it granted."""
+        if attempt > 1:
+            fields["wait_us"] = max(0, int((deadline - time.monotonic()) * 1e6))
+        return manager.call("Claim", timeout, attempt=attempt, will_confirm=fields["key"] is not None, **fields)
+
+    reply = _persist(manager, deadline, ask)
     return Grant(
         id=reply.lease.id,
         manager=manager.address,
@@ -87,7 +101,7 @@ class Lease:
 
     def __init__(self, grant: Grant, manager: Manager, just_claimed: bool) -> None:
         self.grant = grant
-        self._manager = manager
+        self.manager = manager
         self._changed = threading.Condition()
         self._renewals = _wire.Scope()
         self._closed = False
@@ -95,19 +109,29 @@ class Lease:
         threading.Thread(target=self._keep, name="warmcell-renewal", daemon=True).start()
 
     def call(self, method: str, timeout: float = CONTROL_TIMEOUT, **fields: Any) -> _wire.Message:
-        return self._manager.call(method, timeout, id=self.grant.id, lease_token=self.grant.lease_token, **fields)
+        return self.manager.call(method, timeout, id=self.grant.id, lease_token=self.grant.lease_token, **fields)
+
+    def confirm(self, deadline: float) -> None:
+        """Until this, a claim with the same key takes the lease's place."""
+        try:
+            _persist(self.manager, deadline, lambda _: self.call("Renew", ttl_us=self.grant.ttl_us))
+        except NotFoundError as error:
+            if error.reason != "replaced":
+                raise
+            words = "the key already has a sandbox, from a claim that came at the same time"
+            raise AlreadyExistsError(words)._because("key-in-use") from None
 
     def release(self) -> None:
         """It waits a little for a manager that is restarting."""
         give_up = time.monotonic() + _RESTART_TIMEOUT
-        while True:
+        for failures in itertools.count(1):
             try:
                 self.call("Release")
                 return
             except NoManagerError:
                 if time.monotonic() > give_up:
                     raise
-                time.sleep(0.1)
+                time.sleep(_backoff.pause(failures, 0.5))
 
     def expect_end(self, ttl_us: int) -> None:
         """It was set to end that long from now, perhaps before the next renewal. 0 stands for a time not known."""
@@ -139,11 +163,14 @@ class Lease:
             return not self._closed
 
     def _keep(self) -> None:
+        failures = 0
         with self._renewals:
             while self._await_due():
                 try:
                     self.call("Renew", ttl_us=self.grant.ttl_us, never_shorten=True)
+                    failures = 0
                 except (NotFoundError, DeniedError):
                     return
                 except Error:
-                    self._renew_by(time.monotonic() + 1)
+                    failures += 1
+                    self._renew_by(time.monotonic() + _backoff.pause(failures, 5))

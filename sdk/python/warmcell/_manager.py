@@ -13,6 +13,7 @@ from .errors import Error, InvalidError, NoManagerError, TimedOutError
 
 CONTROL_TIMEOUT = 15
 _SYSTEM_FOLDER = "/run/warmcell"
+_seen: set[str] = set()  # the addresses at which this process has met a manager
 
 
 def _own_folder() -> str | None:
@@ -28,14 +29,26 @@ def _own_folder() -> str | None:
     return folder if uid and stat.S_ISDIR(info.st_mode) and info.st_uid == uid and not info.st_mode & 0o022 else None
 
 
-def _answers(path: str) -> bool:
+def _probe(path: str) -> OSError | None:
+    """None when a manager listens there."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
             probe.connect(path)
         except OSError as error:
-            return isinstance(error, BlockingIOError)  # a full backlog is a manager too
-    return True
+            return None if isinstance(error, BlockingIOError) else error  # a full backlog is a manager too
+    return None
+
+
+def _find_running() -> str | None:
+    own, system = _own_folder(), f"{_SYSTEM_FOLDER}/manager.sock"
+    if own and not _probe(f"{own}/manager.sock"):
+        return f"{own}/manager.sock"
+    failure = _probe(system)
+    if isinstance(failure, PermissionError):  # a private manager would stand outside its limits and its audit log
+        advice = 'join the group "warmcell" to use that manager'
+        raise NoManagerError(f"cannot connect to {system}: {failure.strerror}; {advice}")._because("denied")
+    return None if failure else system
 
 
 class Manager:
@@ -47,10 +60,12 @@ class Manager:
     def locate(cls, address: Path | None, tls: Path | None, allow: list[str]) -> "Manager":
         named = os.environ.get("WARMCELL_MANAGER") if address is None else decode(encode(address, "manager"))
         if address is None and not named:
-            paths = (f"{folder}/manager.sock" for folder in (_own_folder(), _SYSTEM_FOLDER) if folder)
-            named = next((path for path in paths if _answers(path)), "") or _private.address(allow)
+            named = _find_running() or _private.address(allow)
         if not named or named.startswith(("/", "unix:")):
-            return cls("unix:" + os.path.abspath(_wire.socket_path(named or "")), None)
+            path = os.path.abspath(_wire.socket_path(named or ""))
+            if not _probe(path):
+                _seen.add(f"unix:{path}")
+            return cls(f"unix:{path}", None)
 
         folder = os.environ.get("WARMCELL_TLS_DIR") if tls is None else decode(encode(tls, "tls"))
         if not named.rpartition(":")[2].isdigit():
@@ -63,6 +78,14 @@ class Manager:
     def host(self) -> str:
         return self.address.rpartition(":")[0] if self.tls_dir else ""
 
+    @property
+    def is_private(self) -> bool:
+        return _private.is_ours(self.address)
+
+    @property
+    def may_restart(self) -> bool:
+        return self.address in _seen and not self.is_private
+
     def _connect(self) -> _wire.Channel:
         if not self.tls_dir:
             return _wire.Channel("Manager", self.address, None)
@@ -74,17 +97,20 @@ class Manager:
             raise NoManagerError(f"{self.tls_dir}/ca.crt has no certificate")
         return _wire.Channel("Manager", self.address, ("manager.warmcell", root, key, chain))
 
-    def _explain(self, code: str, details: str) -> Error:
-        if code == "UNAVAILABLE" and details.startswith("the manager "):  # its own words
-            return NoManagerError(details)
-        if code == "UNAVAILABLE":
-            return NoManagerError(f"cannot reach the manager at {self.address}: {details}")
-        if code == "DEADLINE_EXCEEDED" and details.lower() == "deadline exceeded":
-            return TimedOutError(f"the manager at {self.address} did not answer in time")
-        return _wire.plain_error(code, details)
+    def _explain(self, status: _wire.Status) -> Error:
+        if status.reason:
+            _seen.add(self.address)
+            return NoManagerError(status.text)._because(status.reason) if status.code == "UNAVAILABLE" else status.error()
+        if status.code == "UNAVAILABLE":
+            return NoManagerError(f"cannot reach the manager at {self.address}: {status.text}")
+        if status.code == "DEADLINE_EXCEEDED":
+            return TimedOutError(f"the manager at {self.address} did not answer in time: {status.text}")
+        return status.error()
 
     def call(self, method: str, timeout: float = CONTROL_TIMEOUT, **fields: Any) -> _wire.Message:
         """On a connection of its own: one that has failed backs off, and goes on failing after a manager is back."""
         request = _wire.message(f"{method}Request", **fields)
         with contextlib.closing(self._connect()) as channel:
-            return channel.call(method, request, self._explain, timeout).result()
+            response = channel.call(method, request, self._explain, timeout).result()
+        _seen.add(self.address)
+        return response

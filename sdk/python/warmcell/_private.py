@@ -50,6 +50,10 @@ def address(allow: list[str]) -> str:
         return _running[key][1]
 
 
+def is_ours(address: str) -> bool:
+    return any(address == own for _, own in list(_running.values()))
+
+
 def _let_go() -> list["subprocess.Popen[bytes]"]:
     """The end of its stdin stops a manager, so a forked child must not hold that open."""
     processes = [process for process, _ in _running.values()]

@@ -4,14 +4,16 @@ import contextlib
 import functools
 import os
 import pathlib
+import re
 import threading
 import urllib.parse
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 from . import errors
 
@@ -70,8 +72,24 @@ def message(name: str, /, **fields: Any) -> Message:
     return message_type(name)(**fields)
 
 
-def plain_error(code: str, details: str) -> errors.Error:
-    return _ERRORS.get(code, errors.Error)(details)
+class Status(NamedTuple):
+    """How a call has failed. `reason` is empty when the peer gave none, as when the connection failed."""
+
+    code: str
+    text: str
+    reason: str = ""
+
+    def error(self) -> errors.Error:
+        return _ERRORS.get(self.code, errors.Error)(self.text)._because(self.reason)
+
+
+def _status_of(error: Any) -> Status:
+    packed = dict(error.trailing_metadata() or ()).get("grpc-status-details-bin", b"")
+    try:
+        reason = message_type("StatusDetails").FromString(packed).details[0].value.reason
+    except (DecodeError, IndexError):
+        reason = ""
+    return Status(error.code().name, error.details() or "", reason if re.fullmatch("[a-z-]{1,31}", reason) else "")
 
 
 class Scope:
@@ -108,7 +126,7 @@ class Scope:
 class Call:
     """Iterating gives its responses. Leaving its `with` cancels it, if it has not ended."""
 
-    def __init__(self, responses: Any, explain: Callable[[str, str], errors.Error]) -> None:
+    def __init__(self, responses: Any, explain: Callable[[Status], errors.Error]) -> None:
         self._responses = responses
         self._explain = explain
         Scope.adopt(self)
@@ -126,8 +144,8 @@ class Call:
         try:
             return next(self._responses)
         except grpc.RpcError as error:
-            status = error.code().name, error.details() or ""
-        raise self._explain(*status)
+            status = _status_of(error)
+        raise self._explain(status)
 
     def next_one(self) -> Message:
         for response in self:
@@ -169,7 +187,7 @@ class Channel:
         self,
         method: str,
         request: Message | Iterator[Message],
-        explain: Callable[[str, str], errors.Error],
+        explain: Callable[[Status], errors.Error],
         timeout: float | None = None,
         headers: Headers = (),
     ) -> Call:
@@ -184,7 +202,7 @@ class Channel:
         try:
             return Call(stub(request, timeout=timeout, metadata=headers or None), explain)
         except ValueError as error:  # the channel is closed
-            raise explain("CANCELLED", str(error)) from None
+            raise explain(Status("CANCELLED", str(error))) from None
 
     def close(self) -> None:
         self._grpc.close()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import os
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Iterator, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -267,7 +268,8 @@ class AsyncSandbox(_Twin[Sandbox]):
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        await in_thread(_uncancelled(lambda: self._blocking.__exit__(kind)))
+        if os.getpid() == self._blocking._pid:  # a forked child has none of our threads
+            await in_thread(_uncancelled(lambda: self._blocking.__exit__(kind)))
 
     def __repr__(self) -> str:
         return f"<AsyncSandbox {self.id}>"

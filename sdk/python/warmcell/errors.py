@@ -4,52 +4,87 @@ import errno
 import itertools
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
+
+_Error = TypeVar("_Error", bound="Error")
 
 
 class Error(Exception):
     """The base of them all."""
 
+    reason: str = "other"
+    """Why, for programs, such as "key-in-use". docs/errors.md lists the reasons."""
+
+    def _because(self: _Error, reason: str) -> _Error:
+        """Gives it a more particular reason, unless that is empty."""
+        self.reason = reason or self.reason
+        return self
+
 
 class InvalidError(Error, ValueError, TypeError):
     """The request is wrong, or cannot be granted."""
+
+    reason = "invalid"
 
 
 class NoManagerError(Error, ConnectionError):
     """No manager can be reached, or started."""
 
+    reason = "no-manager"
+
 
 class NotFoundError(Error, LookupError):
     """There is no such pool, lease or background command."""
+
+    reason = "not-found"
 
 
 class AlreadyExistsError(Error):
     """The key has a live sandbox."""
 
+    reason = "exists"
+
 
 class DeniedError(Error):
     """The caller may not do that to this lease."""
+
+    reason = "denied"
 
 
 class TimedOutError(Error, TimeoutError):
     """A wait has ended. A command that times out is a result, not this."""
 
+    reason = "timed-out"
+
 
 class LimitError(Error):
     """The request passes a limit, which the message names."""
+
+    reason = "limit"
 
 
 class SandboxGoneError(Error):
     """The sandbox has ended or cannot be reached. The message says why, if that is known."""
 
+    reason = "sandbox-gone"
+
+
+class UnreachableError(Error, ConnectionError):
+    """A call was cut, but the lease is in force: try again."""
+
+    reason = "unreachable"
+
 
 class StdinClosedError(Error, BrokenPipeError):
     """The command has ended, or its stdin is closed."""
+
+    reason = "stdin-closed"
 
 
 class FileError(Error, OSError):
     """Paths have failed. It is also the subclass of OSError, such as FileNotFoundError, that fits the first one."""
 
+    reason = "file"
     results: dict[Any, Any]
     """What succeeded, by path as it was given: the content for a read, and otherwise None."""
     errors: dict[Any, "FileError"]

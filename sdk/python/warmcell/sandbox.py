@@ -1,6 +1,8 @@
 """A sandbox, for code that may block."""
 
 import contextlib
+import os
+import time
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -39,6 +41,7 @@ class Sandbox:
     def __init__(self, guest: Guest, owned: bool) -> None:
         self._guest = guest
         self._owned = owned
+        self._pid = os.getpid()
         self.files = Files(guest)
 
     @classmethod
@@ -68,19 +71,24 @@ class Sandbox:
         """
         variables = pairs(env)
         rules = _rules(allow)
+        wait_us = microseconds(60 if wait is None else wait, "wait")
         request = {
             "pool": text(pool or "", "pool"),
             "key": _key(key),
             "allow": rules,
             "replace": bool(replace),
             "ttl_us": optional_microseconds(ttl, "ttl"),
-            "wait_us": microseconds(60 if wait is None else wait, "wait"),
+            "wait_us": wait_us,
         }
         located = Manager.locate(manager, tls, rules)
-        sandbox = cls(Guest(_lease.Lease(_lease.claim(located, **request), located, just_claimed=True)), owned=True)
+        deadline = time.monotonic() + wait_us / 1e6
+        lease = _lease.Lease(_lease.claim(located, deadline, **request), located, just_claimed=True)
+        sandbox = cls(Guest(lease), owned=True)
         try:
             if variables:
                 sandbox._guest.call("SetEnvironment", env=variables).result()
+            if key is not None:
+                lease.confirm(deadline)
         except BaseException:
             with _wire.Scope(), contextlib.suppress(Error):  # a scope of its own, since ours may be cancelled
                 sandbox.release()
@@ -206,18 +214,26 @@ class Sandbox:
 
     def detach(self) -> None:
         """Closes this object and leaves the lease, which then lasts until its expiry."""
+        if self._owned and not self._guest.closed and self._guest.lease.manager.is_private:
+            warnings.warn(
+                f"sandbox {self.id} has a private manager, and ends with this process. To keep a sandbox, start a "
+                "manager with `warmcell serve` before you create it",
+                stacklevel=2,
+            )
         self._guest.close()
 
     def _call(self, method: str, **fields: Any) -> _wire.Message:
         try:
             return self._guest.lease.call(method, **fields)
         except NotFoundError as error:
-            raise SandboxGoneError(str(error)) from None
+            raise SandboxGoneError(str(error))._because(error.reason) from None
 
     def __enter__(self) -> "Sandbox":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        if os.getpid() != self._pid:  # a forked child, whose parent goes on using the sandbox
+            return
         if not self._owned or self._guest.closed:
             self.detach()
             return

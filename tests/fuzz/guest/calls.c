@@ -71,8 +71,9 @@ void rpc_call_reply(struct rpc_call *call, const void *last_response)
     finish(call);
 }
 
-void rpc_call_fail(struct rpc_call *call, enum rpc_code code, const char *format, ...)
+void rpc_call_refuse(struct rpc_call *call, enum rpc_code code, const char *reason, const char *format, ...)
 {
+    assert(!reason || rpc_is_reason(reason));
     va_list arguments;
     va_start(arguments, format);
     autofree char *text = xvformat(format, arguments);
