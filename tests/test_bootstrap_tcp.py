@@ -100,7 +100,9 @@ def test_guest_refuses_a_secret_that_is_open_or_damaged(warmcell, serve, pool, b
 
 @pytest.mark.plain_only  # after failed handshakes, about 10 KB of OpenSSL's is now and then unfreed at the exit
 def test_guest_with_another_identity_is_never_ready(warmcell, serve, pool):
-    manager = serve(pool(f"[ ! -e {warmcell.folder}/first ] || cp {warmcell.folder}/first $secret", 'start_timeout = "1s";'))
+    manager = serve(
+        pool(f"[ ! -e {warmcell.folder}/first ] || cp {warmcell.folder}/first $secret", 'start_timeout = "1s";')
+    )
     manager.wait_until(ready=1)
     shutil.copy(max((warmcell.folder / "shown").iterdir(), key=os.path.getmtime), warmcell.folder / "first")
     manager.claim()

@@ -99,7 +99,9 @@ def test_guest_that_does_not_greet_rightly_is_never_ready(start_shim, first, wor
 def test_status_text_reaches_the_client_as_printable_text(start_shim):
     shim = start_shim()
     events = wire.start(shim.connect(), script=b":")
-    shim.channel.sendall(frame(STATUS, shim.await_frame(OPEN)[0], b"\x05No Reason\0 a\r\nb: 100%41 \x1b[2J\xff" + "é ".encode()))
+    shim.channel.sendall(
+        frame(STATUS, shim.await_frame(OPEN)[0], b"\x05No Reason\0 a\r\nb: 100%41 \x1b[2J\xff" + "é ".encode())
+    )
     with pytest.raises(grpc.RpcError) as failure:
         list(events)
     assert (failure.value.code().name, failure.value.details()) == ("NOT_FOUND", " a  b: 100%41 ?[2J?é ")

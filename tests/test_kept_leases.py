@@ -47,7 +47,10 @@ def seconds_left(manager, sandbox):
 def test_command_keeps_its_lease_alive_and_no_longer(serve, warmcell, command):
     manager = serve(POOL)
     sandbox = manager.claim("--ttl", "3s")
-    assert warmcell(command, sandbox.id, input=b"sleep 6; echo kept\n", *(["--", "sh"] * (command == "exec"))).out == "kept\n"
+    assert (
+        warmcell(command, sandbox.id, input=b"sleep 6; echo kept\n", *(["--", "sh"] * (command == "exec"))).out
+        == "kept\n"
+    )
     wait_for(lambda: not manager.leases(), "the lease to expire", timeout=20)
 
 

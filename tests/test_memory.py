@@ -63,7 +63,7 @@ def test_only_the_command_ends_twenty_times_over(small, connect, hog):
 
 def test_only_the_command_ends_under_default_settings(sandbox, client):
     client.run("echo my work >kept")
-    in_one_system_call = "truncate -s 3G /tmp/f; python3 -c 'open(\"/tmp/f\", \"rb\").read()'"
+    in_one_system_call = 'truncate -s 3G /tmp/f; python3 -c \'open("/tmp/f", "rb").read()\''
     for script in (*HOGS.values(), in_one_system_call):
         exhaust(client, script)
     assert not client.run("kill -9 $$").out_of_memory
@@ -72,7 +72,7 @@ def test_only_the_command_ends_under_default_settings(sandbox, client):
 def test_largest_command_ends_and_the_others_go_on(small, connect):
     client = connect(small.handle_path.read_text())
     client.run("mkfifo /tmp/fifo")
-    modest = client.start("python3 -c 'x = b\"a\" * (20 << 20); print(open(\"/tmp/fifo\").read())'")
+    modest = client.start('python3 -c \'x = b"a" * (20 << 20); print(open("/tmp/fifo").read())\'')
     client.run("sleep 300 &")
     assert client.start(LIST).wait().out_of_memory
     client.run("printf alive >/tmp/fifo")
@@ -102,6 +102,14 @@ def test_page_cache_is_no_reason_to_end_a_command_and_hides_no_hog(serve, runtim
     assert sandbox.sh("cat /data/large | wc -c") == f"{1 << 30}\n"
     assert WORDS in sandbox.exec("-c", LIST, status=137).err
     assert kernel_kills(sandbox) == 0
+
+
+def test_sandbox_that_the_kernel_ends_for_memory_says_so(serve):
+    """gVisor cannot end a process in the middle of this system call."""
+    small = serve(SMALL).claim()
+    populate = "import mmap; mmap.mmap(-1, 8 << 30, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)"
+    error = small.exec("--", "python3", "-c", populate, status=125).err
+    assert "it ran out of memory" in error and "sandbox.memory" in error
 
 
 def test_cli_and_mcp_name_the_limit_and_the_setting(small):

@@ -62,6 +62,7 @@ def link_of(world, sandbox):
 
 
 def as_its_kernel(manager, sandbox, program):
+    """For `process`. gVisor takes the link's addresses from the host's kernel, which then cannot send."""
     """Runs Python as root in the sandbox's network namespace, with the powers that its commands lack."""
     pid = next(manager.state.glob(f"run/*/{sandbox.id}/sandbox.pid")).read_text().strip()
     return ["nsenter", f"--net=/proc/{pid}/ns/net", sys.executable, "-Sc", program]
@@ -241,7 +242,7 @@ def test_pins_go_to_the_hosts_bpf_file_system_if_it_has_one(world, serve):
 
 
 def test_forged_source_and_icmp_do_not_leave(world, serve):
-    with serve() as manager:
+    with serve(allocator="process") as manager:
         sandbox, other = (manager.claim(*allowing("0.0.0.0/0:1-65535/udp")) for _ in range(2))
         program = f"""
 import socket
@@ -336,7 +337,7 @@ def test_pools_have_their_own_subnets_and_cannot_reach_each_other(world, warmcel
 
 def test_journal_that_cannot_be_written_costs_no_lease_and_brings_back_no_withdrawn_rule(world, serve):
     old, new = f"{GOOD}:7000", f"{OTHER}:7001"
-    with serve() as manager:
+    with serve(allocator="process") as manager:
         torn, caught_up, behind = (manager.claim(*allowing(old)) for _ in range(3))
         manager.wait_until(ready=2)
         folder, pid = manager.state / "net/default", manager.process.pid

@@ -90,7 +90,7 @@ with Sandbox.create(allow=["a.test:7000"]) as sb:
 def test_sandbox_without_ipv6_is_given_no_such_address(world, cli, policy):
     with world.manager(cli, world.pool(policy, options="ipv6 = false;", size=1)) as manager:
         sandbox = manager.claim(*allowing("a.test:7000", "[::/0]:7000"))
-        assert_reach(sandbox, {"a.test:7000": OPEN, f"[{GOOD6}]:7000": "ENETUNREACH"})
+        assert_reach(sandbox, {"a.test:7000": OPEN, f"[{GOOD6}]:7000": "EHOSTUNREACH"})
         assert sandbox.sh("getent hosts a.test").split() == [GOOD, "a.test"]
 
 

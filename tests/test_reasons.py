@@ -32,7 +32,9 @@ def refusal(manager, request):
     """The code and the reason with which a claim of these bytes fails."""
     with wire.plain(manager.socket) as channel, pytest.raises(grpc.RpcError) as raised:
         channel.unary_unary("/warmcell.v1.Manager/Claim")(request, timeout=60)
-    details = wire.message("StatusDetails").FromString(dict(raised.value.trailing_metadata())["grpc-status-details-bin"])
+    details = wire.message("StatusDetails").FromString(
+        dict(raised.value.trailing_metadata())["grpc-status-details-bin"]
+    )
     [detail] = details.details
     assert (details.code, details.message) == (raised.value.code().value[0], raised.value.details())
     assert (detail.type_url, detail.value.domain) == ("type.googleapis.com/google.rpc.ErrorInfo", "warmcell")
@@ -116,7 +118,10 @@ def test_user_who_may_not_use_the_system_manager_gets_no_private_one(ordinary, c
 
 def test_manual_lists_each_reason():
     sources = "".join(path.read_text() for part in ("lib", "programs", "sdk/c") for path in (ROOT / part).rglob("*.c"))
-    patterns = (r'rpc_call_refuse\([^";]*?RPC_\w+,\s*"([a-z-]+)"', r'\[(?:REFUSAL|RPC|WARMCELL_ERROR)_\w+\] = \{?"([a-z-]+)"')
+    patterns = (
+        r'rpc_call_refuse\([^";]*?RPC_\w+,\s*"([a-z-]+)"',
+        r'\[(?:REFUSAL|RPC|WARMCELL_ERROR)_\w+\] = \{?"([a-z-]+)"',
+    )
     reasons = {reason for pattern in patterns for reason in re.findall(pattern, sources)}
     assert len(reasons) > 25
     assert reasons <= set(re.findall("`([a-z-]+)`", (ROOT / "docs/errors.md").read_text()))

@@ -4,6 +4,7 @@ machine, which is emulated and some twenty times slower than its host."""
 import contextlib
 import json
 import shlex
+import time
 from pathlib import Path
 
 import pytest
@@ -273,6 +274,23 @@ def test_cgroup_parent_that_belongs_to_systemd_works_with_a_warning_and_can_be_r
         vm.sh(f"cp /etc/pools.conf {CONFIG}; systemctl restart warmcell")
     assert cgroup_of(vm, sandbox).parent == Path("/sys/fs/cgroup")
     assert service.exec(sandbox, "echo alive").stdout == "alive\n"
+
+
+def test_manager_and_its_leases_outlast_the_users_last_logout(vm):
+    vm.sh("systemctl stop warmcell; useradd --create-home --shell /bin/bash leaver")
+    with managing(vm, "leaver") as manager:  # each script has a login of its own
+        sandbox = manager.claim("gvisor")
+        manager.exec(sandbox, "echo kept >file")
+        time.sleep(15)  # logind stops a user's systemd after 10
+        assert manager.exec(sandbox, "cat file").stdout == "kept\n"
+    wait_for(lambda: vm.run("pgrep --uid leaver --exact cat").returncode == 1, "the placeholder to end")
+
+
+def test_root_in_a_scope_of_its_own_systemd_keeps_its_sandboxes_there(vm):
+    in_scope = "systemd-run --quiet --user --scope --unit=roots --property=Delegate=yes show-limit"
+    assert (
+        limited_cgroup(vm.sh(f"systemctl stop warmcell; su --login root -c '{in_scope}'")).parent.name == "roots.scope"
+    )
 
 
 def test_cgroup_parent_needs_the_right_to_the_common_ancestor(vm):

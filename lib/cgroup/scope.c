@@ -90,8 +90,13 @@ struct scope *scope_start_beside(enum systemd_instance instance, const char *sli
     return start(instance, slice, false, err);
 }
 
+/* A placeholder stays behind until we exit. It keeps the login session open after a logout, as we would have,
+ * and so the user's systemd, which would end our scope with it. */
 struct scope *scope_start_around_us(struct error *err)
 {
+    static struct scope session;
+    if (!session.placeholder && start_placeholder(&session, err) < 0)
+        return NULL;
     return start(SYSTEMD_USER, NULL, true, err);
 }
 

@@ -29,7 +29,7 @@ bool systemd_is_in_login(bool *in_user_unit)
     uid_t owner = 0;
     autofree char *unit = NULL;
     *in_user_unit = sd_pid_get_user_unit(0, &unit) >= 0;
-    return sd_pid_get_owner_uid(0, &owner) >= 0 && owner == geteuid() && owner != 0;
+    return sd_pid_get_owner_uid(0, &owner) >= 0 && owner == geteuid() && (owner != 0 || *in_user_unit);
 }
 
 static int bus_failure(struct error *err, int result, const sd_bus_error *failure, const char *action)

@@ -97,15 +97,15 @@ static void read_tail(const struct cell *cell, const char *name, char tail[LOG_T
 char *cell_cause_of_death(const struct cell *cell, uint32_t *reason)
 {
     char tail[LOG_TAIL + 1];
+    read_tail(cell, "shim.log", tail);
+    const char *hung = text_after(tail, BESIDE_HUNG_TAG);
     *reason = WARMCELL_LOST_OUT_OF_MEMORY;
     autostrv struct strv cgroups = {0};
     find_cgroups(cell, &cgroups);
-    for (size_t i = 0; i < cgroups.count; i++)
+    for (size_t i = 0; i < cgroups.count && !hung; i++) /* a kill that it outlived is counted too */
         if (cgroup_ran_out_of_memory(cgroups.items[i]))
-            return xstrdup("it passed its memory limit; sandbox.memory sets that");
+            return xstrdup("it passed its memory limit, which sandbox.memory sets, or one on all sandboxes");
 
-    read_tail(cell, "shim.log", tail);
-    const char *hung = text_after(tail, BESIDE_HUNG_TAG);
     *reason = hung ? WARMCELL_LOST_HUNG : WARMCELL_LOST_DIED;
     if (tail[0])
         return xstrdup(hung ? hung : tail);

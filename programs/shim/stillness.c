@@ -38,6 +38,9 @@ static bool all_are_in(const char *process, const char *states, struct strv *chi
 bool is_still(pid_t kernel)
 {
     autofree char *process = xformat("%d", kernel);
+    autofree char *shown = read_of_thread(process, process, "children");
+    if (!shown)
+        return true;
     autostrv struct strv stubs = {0};
     bool still = all_are_in(process, "T", &stubs);
     for (size_t i = 0; still && i < stubs.count; i++)

@@ -6,5 +6,5 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Also false when /proc does not show it. */
+/* Also true where /proc hides it, or has no lists of children. */
 bool is_still(pid_t kernel);

@@ -147,7 +147,10 @@ def channel():
     begun = step("guest", shim.GREETING) + step("call", b"\0") + step("send", b"\0request")
     much = says(shim.DATA, 1, length=32 << 10) + step("zeros", bytes(32)) + step("read")
     return [
-        begun + says(shim.CREDIT, 1, shim.number(8)) + says(shim.DATA, 1, b"out") + says(shim.STATUS, 1, b"\5not-here\0gone"),
+        begun
+        + says(shim.CREDIT, 1, shim.number(8))
+        + says(shim.DATA, 1, b"out")
+        + says(shim.STATUS, 1, b"\5not-here\0gone"),
         begun + much + much + step("leave") + says(shim.DATA, 1, b"late") + says(shim.IDLE, 0, shim.number(1, 250)),
         begun + step("time") + says(shim.PONG) + says(shim.MEMORY_FREED) + says(shim.OPEN, 2, b"/a"),
     ]

@@ -39,7 +39,12 @@ class LoneShim:
             for target, parked in enumerate([fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 20) for fd in given], 3):
                 os.dup2(parked, target)
 
-        argv = [warmcell.build / "guest/warmcell-shim", "--beside", self.id, *["--sleep", str(self.sandbox.pid)] * sleeps]
+        argv = [
+            warmcell.build / "guest/warmcell-shim",
+            "--beside",
+            self.id,
+            *["--sleep", str(self.sandbox.pid)] * sleeps,
+        ]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         self.process = stack.enter_context(subprocess.Popen(argv, preexec_fn=arrange, close_fds=False, **pipes))
         stack.enter_context(self.channel)

@@ -147,7 +147,7 @@ class World:
         warmcell.prefix = self.host.prefix(warmcell.folder)
         return warmcell
 
-    def pool(self, policy, allocator="process", options="", egress=None, size=2):
+    def pool(self, policy, allocator="gvisor", options="", egress=None, size=2):
         everything = '"*.test:1-65535", "*.test:1-65535/udp", "0.0.0.0/0:1-65535", "0.0.0.0/0:1-65535/udp"'
         egress = egress or f'permit = [ {everything}, "[::/0]:1-65535", "[::/0]:1-65535/udp" ];'
         return f"""

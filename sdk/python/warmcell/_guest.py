@@ -30,7 +30,9 @@ class Guest:
         )
         self._channel = _wire.Channel("Guest", grant.endpoint, ("sandbox.warmcell", root, key, certificate))
 
-    def call(self, method: str, timeout: float | None = None, headers: _wire.Headers = (), /, **fields: Any) -> _wire.Call:
+    def call(
+        self, method: str, timeout: float | None = None, headers: _wire.Headers = (), /, **fields: Any
+    ) -> _wire.Call:
         return self._channel.call(method, _wire.message(f"{method}Request", **fields), self._explain, timeout, headers)
 
     def stream(self, method: str, requests: Iterator[_wire.Message], headers: _wire.Headers = ()) -> _wire.Call:

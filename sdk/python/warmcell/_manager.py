@@ -100,7 +100,9 @@ class Manager:
     def _explain(self, status: _wire.Status) -> Error:
         if status.reason:
             _seen.add(self.address)
-            return NoManagerError(status.text)._because(status.reason) if status.code == "UNAVAILABLE" else status.error()
+            return (
+                NoManagerError(status.text)._because(status.reason) if status.code == "UNAVAILABLE" else status.error()
+            )
         if status.code == "UNAVAILABLE":
             return NoManagerError(f"cannot reach the manager at {self.address}: {status.text}")
         if status.code == "DEADLINE_EXCEEDED":
