@@ -47,10 +47,8 @@ def seconds_left(manager, sandbox):
 def test_command_keeps_its_lease_alive_and_no_longer(serve, warmcell, command):
     manager = serve(POOL)
     sandbox = manager.claim("--ttl", "3s")
-    assert (
-        warmcell(command, sandbox.id, input=b"sleep 6; echo kept\n", *(["--", "sh"] * (command == "exec"))).out
-        == "kept\n"
-    )
+    program = ["--", "sh"] if command == "exec" else []
+    assert warmcell(command, sandbox.id, *program, input=b"sleep 6; echo kept\n").out == "kept\n"
     wait_for(lambda: not manager.leases(), "the lease to expire", timeout=20)
 
 
@@ -124,10 +122,10 @@ def test_detach_says_when_the_sandbox_will_not_last(serve, warmcell, private):
 @pytest.mark.parametrize("restart", [False, True])
 def test_claim_whose_reply_is_lost_frees_its_key(serve, warmcell, start_claim, restart):
     manager = serve(POOL)
-    with contextlib.closing(Cutter(warmcell.folder / "relay", manager.socket, b"BEGIN CERTIFICATE")) as relay:
-        with start_claim(WARMCELL_MANAGER=relay.address) as first:
-            assert relay.swallowed.wait(60)
-            first.kill()
+    relay = Cutter(warmcell.folder / "relay", manager.socket, b"BEGIN CERTIFICATE")
+    with contextlib.closing(relay), start_claim(WARMCELL_MANAGER=relay.address) as first:
+        assert relay.swallowed.wait(60)
+        first.kill()
     [lost] = manager.leases()
     if restart:
         manager.kill()

@@ -266,7 +266,7 @@ print(icmp.recv(99)[20])
 
 @pytest.mark.plain_only
 def test_ipv6_routing_header_and_icmpv6_do_not_leave(world, serve):
-    with serve(size=0) as manager:
+    with serve(allocator="process", size=0) as manager:
         sandbox = manager.claim(*allowing("[::/0]:1-65535/udp"))
         program = f"""
 import socket, struct
@@ -337,7 +337,7 @@ def test_pools_have_their_own_subnets_and_cannot_reach_each_other(world, warmcel
 
 def test_journal_that_cannot_be_written_costs_no_lease_and_brings_back_no_withdrawn_rule(world, serve):
     old, new = f"{GOOD}:7000", f"{OTHER}:7001"
-    with serve(allocator="process") as manager:
+    with serve() as manager:
         torn, caught_up, behind = (manager.claim(*allowing(old)) for _ in range(3))
         manager.wait_until(ready=2)
         folder, pid = manager.state / "net/default", manager.process.pid
