@@ -23,7 +23,6 @@ CLIENTS = 20
 WARM = 8
 PROCESS = 'plugin = "process";'
 GVISOR = 'plugin = "gvisor";'
-IDLE_GVISOR = f'{GVISOR} platform = "ptrace";'  # a hundred leased systrap sandboxes fill two cores while idle
 
 Results = dict[str, float]
 
@@ -136,7 +135,7 @@ def main() -> None:
     rows: dict[str, Callable[[], Results]] = {
         "process": lambda: cycles(PROCESS, 5000 // share),
         "gvisor": lambda: cycles(GVISOR, 500 // share),
-        "restart": lambda: restart(IDLE_GVISOR, 100 // share),
+        "restart": lambda: restart(GVISOR, 100 // share),
         "reloads": lambda: reloads(20 // share),
     }
     parser.add_argument("--only", action="append", choices=rows, help="one row")

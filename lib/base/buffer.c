@@ -21,7 +21,7 @@ static void make_room(struct buffer *buffer, size_t room)
     size_t capacity = MAX(SMALLEST, size + MAX(size, room));
     bool fits_in_front = buffer->start >= size && buffer->capacity >= capacity;
     uint8_t *bytes = fits_in_front ? buffer->bytes : xmalloc(capacity);
-    if (size)
+    if (buffer->bytes && size)
         memcpy(bytes, buffer_data(buffer), size);
     wipe(buffer, size);
     if (!fits_in_front) {

@@ -49,7 +49,7 @@ static int start(const struct settings *settings, struct error *err)
 
 void guest_start(const struct settings *settings)
 {
-    struct error err;
+    struct error err = {0};
     if (start(settings, &err) == 0)
         _exit(0);
     log_error("guest: %s", err.text);
