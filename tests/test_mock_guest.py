@@ -185,7 +185,7 @@ def test_older_guest_gives_the_right_result_or_a_refusal(client, mock, tmp_path)
     mock.revision = 0
     files = client.files
     calls = [
-        (files.upload, tmp_path, "t"),
+        (files.upload, tmp_path, "~/t"),
         (files.download, "~", tmp_path / "never"),
         (files.write, {"a": b"", "~/a": b""}),
         *((call, ["a", "~/a"]) for call in (files.read, files.mkdir, files.remove)),
@@ -195,9 +195,6 @@ def test_older_guest_gives_the_right_result_or_a_refusal(client, mock, tmp_path)
     for call, *arguments in calls:
         with pytest.raises(sdk.Error, match="too old"):
             call(*arguments)
-    mock.plan = [TOP, file("a"), file("b")]
-    with pytest.raises(sdk.Error, match="too old to tell whether a and b are hard links"):
-        files.download("any", tmp_path / "never")
     assert not mock.batches and os.listdir(tmp_path) == []
 
     mock.plan, mock.parts = [TOP, file("a"), file("stream") | {"mtime_ns": 10**18}], [{"content": bytes(1 << 20)}] * 3

@@ -210,3 +210,22 @@ def test_policy_that_only_knows_forwarding_still_serves_other_hosts(world, warmc
         sandbox = claim(laptop, *allowing("a.test:7000"))
         assert sandbox.handle["endpoint"].startswith(f"{HOST_LAN}:")
         assert_reach(sandbox, {"a.test:7000": "open", f"{OTHER}:7000": "refused"})
+
+
+def test_old_lease_gives_and_takes_the_content_of_trees_with_holes_and_hard_links(old, runtime, connect, tmp_path):
+    (tmp_path / "tree/sub").mkdir(parents=True)
+    with open(tmp_path / "tree/holes", "wb") as holes:
+        holes.seek(6 << 20)
+        holes.write(b"end")
+    os.link(tmp_path / "tree/holes", tmp_path / "tree/sub/twin")
+    (tmp_path / "tree/sub").chmod(0o750)
+    before = Manager(old, runtime + ONE_WARM)
+    try:
+        client = connect(before.claim().handle_path.read_text())
+        client.files.upload(tmp_path / "tree", "tree")
+        assert client.run("ln tree/holes tree/third; stat -c %a tree/sub").stdout == "750\n"
+        client.files.download("tree", tmp_path / "back")
+    finally:
+        before.stop()
+    for name in ("holes", "sub/twin", "third"):
+        assert (tmp_path / "back" / name).read_bytes() == bytes(6 << 20) + b"end"

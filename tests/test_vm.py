@@ -87,7 +87,7 @@ class Manager:
             self.sh("systemctl reset-failed; systemctl start warmcell")
         else:
             self.sh(
-                "nohup warmcell serve --config /etc/pools.conf >serve.log 2>&1 & echo $! >pid;"
+                ": >serve.log; nohup warmcell serve --config /etc/pools.conf >serve.log 2>&1 & echo $! >pid;"
                 "until grep -q listening serve.log; do kill -0 $!; sleep 0.1; done"
             )
 
@@ -159,6 +159,9 @@ def limited_cgroup(output):
 
 def test_main_job_runs_from_the_service_and_from_a_login(vm):
     assert vm.sh(f"warmcell {MAIN_JOB.replace('run', 'run --pool gvisor')}") == "42\n"
+    result = vm.run(f"warmcell {MAIN_JOB}", user=USER)
+    assert result.returncode == 125 and 'join the group "warmcell"' in result.stderr
+    vm.sh("systemctl stop warmcell")
     result = vm.run(f"grep -c session-.*scope /proc/self/cgroup; warmcell {MAIN_JOB}", user=USER)
     assert (result.stdout, result.stderr) == ("1\n42\n", "")  # so with no warning about limits
 
@@ -168,6 +171,7 @@ def test_private_manager_of_python_enforces_limits_without_xdg_runtime_dir(vm):
 with warmcell.Sandbox.create() as sb:
     (path,) = glob.glob(f"/sys/fs/cgroup/**/warmcell-{sb.id}/memory.max", recursive=True)
     print(sb.run("echo 42").stdout, path, open(path).read())"""
+    vm.sh("systemctl stop warmcell")
     answer, path, limit = vm.sh(f"env -u XDG_RUNTIME_DIR python3 -c {shlex.quote(program)}", user=USER).split()
     assert answer == "42" and "/user@1000.service/" in path and int(limit) > 512 * MIB
 

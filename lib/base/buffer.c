@@ -19,9 +19,9 @@ static void make_room(struct buffer *buffer, size_t room)
 {
     size_t size = buffer_size(buffer);
     size_t capacity = MAX(SMALLEST, size + MAX(size, room));
-    bool fits_in_front = buffer->start >= size && buffer->capacity >= capacity;
+    bool fits_in_front = buffer->bytes && buffer->start >= size && buffer->capacity >= capacity;
     uint8_t *bytes = fits_in_front ? buffer->bytes : xmalloc(capacity);
-    if (buffer->bytes && size)
+    if (size)
         memcpy(bytes, buffer_data(buffer), size);
     wipe(buffer, size);
     if (!fits_in_front) {

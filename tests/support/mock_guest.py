@@ -64,9 +64,7 @@ class MockGuest:
     def get_plan(self, request, context):
         """One step for each entry, so that a client meets them in this order."""
         for info in self.plan:
-            yield wire.message(
-                "GetReadFilesPlanResponse", step=int(info["type"] == FILE), files=[info], revision=self.revision
-            )
+            yield wire.message("GetReadFilesPlanResponse", step=int(info["type"] == FILE), files=[info])
 
     def read_files(self, request, context):
         results = [

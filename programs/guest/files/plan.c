@@ -25,7 +25,6 @@ static void add_step(struct query *query, PROTO(GetReadFilesPlanResponse__Step) 
     PROTO(GetReadFilesPlanResponse) *response =
         QUERY_NEW(query, GetReadFilesPlanResponse, get_read_files_plan_response);
     response->step = step;
-    response->revision = FILE_REVISION;
     response->n_files = count;
     response->files = (void *)query_bytes(query, files, count * sizeof *files).data;
     query_respond(query, response);

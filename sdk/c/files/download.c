@@ -109,26 +109,15 @@ static struct planned *check_plan(struct download *download)
     return outcome_is_sound(&download->outcome) ? top : NULL;
 }
 
-/* An older guest does not tell inodes. There, files that differ in size, time or mode are surely not one. */
 static void find_first_name(struct download *download, void **table, struct copied *file)
 {
     const PROTO(FileInfo) *info = file->entry->info;
-    bool tells_inodes =
-        download->reader.steps[0]->revision >= WARMCELL__V1__FILE_REVISION__FILE_REVISION_FAITHFUL;
-    if (tells_inodes && !info->inode)
+    if (!info->inode)
         return;
-    const struct file_identity identity =
-        tells_inodes ? (struct file_identity){{info->inode->device, info->inode->number}}
-                     : (struct file_identity){{info->size, (uint64_t)info->mtime_ns, info->mode}};
+    const struct file_identity identity = {{info->inode->device, info->inode->number}};
     const struct copied *first =
         &download->copied[hard_links_first(table, identity, (uint64_t)(file - download->copied))];
     file->first = first == file ? NULL : first;
-    if (file->first && !tells_inodes)
-        outcome_break(
-            &download->outcome, RPC_UNIMPLEMENTED,
-            "this sandbox's guest is too old to tell whether %.200s and %.200s are hard links; pack "
-            "the tree with tar, and download that",
-            first->entry->path, file->entry->path);
 }
 
 /* Each file is read once, under the first of its names. Returns whether the download may begin. */

@@ -113,25 +113,24 @@ bool outcome_admits(struct outcome *outcome, size_t paths)
     return outcome_is_sound(outcome);
 }
 
-bool outcome_needs_faithful_guest(struct outcome *outcome, const char *what)
+bool outcome_has_faithful_guest(struct outcome *outcome)
 {
     if (outcome->guest_is_faithful || !outcome_is_sound(outcome))
-        return outcome_is_sound(outcome);
+        return outcome->guest_is_faithful;
     PROTO(StatRequest) request = PROTO_INIT(STAT_REQUEST);
     automessage PROTO(StatResponse) *response =
         rpc_unary(outcome->sandbox->client, &RPC_STAT, &request, NEVER, &outcome->status);
     outcome->guest_is_faithful =
         response && response->revision >= WARMCELL__V1__FILE_REVISION__FILE_REVISION_FAITHFUL;
-    if (!outcome->guest_is_faithful)
-        outcome_break(outcome, RPC_UNIMPLEMENTED, "this sandbox's guest is too old for %s", what);
-    return outcome_is_sound(outcome);
+    return outcome->guest_is_faithful;
 }
 
 bool outcome_admits_path(struct outcome *outcome, const char *path)
 {
-    return path && path_starts_at_home(path)
-               ? outcome_needs_faithful_guest(outcome, "a path that starts with ~")
-               : outcome_is_sound(outcome);
+    if (path && path_starts_at_home(path) && !outcome_has_faithful_guest(outcome))
+        outcome_break(outcome, RPC_UNIMPLEMENTED,
+                      "this sandbox's guest is too old for a path that starts with ~");
+    return outcome_is_sound(outcome);
 }
 
 bool outcome_admits_paths(struct outcome *outcome, const char *const *paths)

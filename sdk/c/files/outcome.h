@@ -41,8 +41,8 @@ PRINTF(3, 4) void outcome_break(struct outcome *outcome, enum rpc_code code, con
 /* These six return whether the call goes on. */
 bool outcome_is_sound(const struct outcome *outcome);
 bool outcome_admits(struct outcome *outcome, size_t paths);
-/* Asks the guest whether it has FILE_REVISION_FAITHFUL, and else refuses `what`. */
-bool outcome_needs_faithful_guest(struct outcome *outcome, const char *what);
+/* Asks the guest whether it has FILE_REVISION_FAITHFUL. */
+bool outcome_has_faithful_guest(struct outcome *outcome);
 /* An older guest would take "~" for a folder's name. `path` may be NULL. */
 bool outcome_admits_path(struct outcome *outcome, const char *path);
 /* Both their number and each path. */

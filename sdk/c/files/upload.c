@@ -58,7 +58,7 @@ static bool defer(struct upload *upload, const char *local, const char *remote, 
 static void upload_file(struct upload *upload, int fd, const char *local, struct warmcell_file *file,
                         const struct stat *info)
 {
-    if (info->st_nlink > 1 && !defer(upload, local, file->path, info))
+    if (upload->outcome.guest_is_faithful && info->st_nlink > 1 && !defer(upload, local, file->path, info))
         return;
     const struct copy_details details = {mtime_of(info), sparse_has_holes(info)};
     /* By what it reads, not by its size: the file may be growing, or in /proc. */
@@ -232,7 +232,8 @@ int warmcell_upload(warmcell_sandbox *sandbox, const char *local, const char *re
         outcome_break(outcome, RPC_INVALID_ARGUMENT, "the path in the sandbox is empty");
     if (outcome->copy.max_bytes)
         outcome_break(outcome, RPC_INVALID_ARGUMENT, "max_bytes is only for a download");
-    outcome_needs_faithful_guest(outcome, "an upload, which keeps times");
+    outcome_admits_path(outcome, remote);
+    outcome_has_faithful_guest(outcome);
 
     struct stat info;
     autoclose int top = open(local, O_PATH | O_DIRECTORY | O_CLOEXEC);

@@ -48,7 +48,8 @@ void writer_flush(struct writer *writer)
 }
 
 /* It borrows the path, and has no content. */
-static PROTO(FileWrite) describe(const struct warmcell_file *file, const struct copy_details *details)
+static PROTO(FileWrite) describe(const struct writer *writer, const struct warmcell_file *file,
+                                 const struct copy_details *details)
 {
     PROTO(FileWrite) entry = PROTO_INIT(FILE_WRITE);
     entry.path = rpc_bytes(file->path);
@@ -58,7 +59,7 @@ static PROTO(FileWrite) describe(const struct warmcell_file *file, const struct 
         entry.permissions_case = WARMCELL__V1__FILE_WRITE__PERMISSIONS_MODE;
         entry.mode = file->mode;
     }
-    if (details) {
+    if (details && writer->outcome->guest_is_faithful) { /* a lease adopted from 0.1.0 takes none */
         entry.time_case = WARMCELL__V1__FILE_WRITE__TIME_MTIME_NS;
         entry.mtime_ns = details->mtime;
         entry.sparse = details->is_sparse;
@@ -87,7 +88,7 @@ void writer_add_stream(struct writer *writer, const struct warmcell_file *file,
         return;
     autofree uint8_t *buffer = fd < 0 ? NULL : xmalloc(STREAM_CHUNK);
     struct rpc_stream *stream = rpc_stream_open(outcome->sandbox->client, &RPC_WRITE_FILE, NEVER);
-    PROTO(FileWrite) entry = describe(file, details);
+    PROTO(FileWrite) entry = describe(writer, file, details);
     PROTO(WriteFileRequest) request = PROTO_INIT(WRITE_FILE_REQUEST);
     request.file = &entry;
 
@@ -135,7 +136,7 @@ void writer_add(struct writer *writer, const struct warmcell_file *file, const s
     }
 
     PROTO(FileWrite) *entry = xmalloc(sizeof *entry + path_length + file->length);
-    *entry = describe(file, details);
+    *entry = describe(writer, file, details);
     entry->path.data = memcpy(entry + 1, file->path, path_length);
     if (file->length)
         entry->content = (ProtobufCBinaryData){

@@ -11,7 +11,6 @@ from ._arguments import decode
 from ._destination import Destination
 from ._guest import Guest
 from ._reading import Info, Step
-from ._revision import FAITHFUL
 from ._sparse import Part
 from ._writing import DIRECTORY, FILE, SYMLINK, Outcome
 from .errors import Error, FileError, LimitError
@@ -58,23 +57,13 @@ class _Limit:
             yield hole, data
 
 
-def _first_names(files: list[Info], tells_inodes: bool) -> dict[bytes, bytes]:
-    """For each further name of a file, the name under which it is read.
-
-    An older guest does not tell inodes. There, files that differ in size, time or mode are surely not one.
-    """
-    seen: dict[tuple[int, ...], bytes] = {}
+def _first_names(files: list[Info]) -> dict[bytes, bytes]:
+    """For each further name of a file, the name under which it is read."""
+    seen: dict[tuple[int, int], bytes] = {}
     firsts = {}
-    for info in (info for info in files if info.HasField("inode") or not tells_inodes):
-        identity = (info.inode.device, info.inode.number) if tells_inodes else (info.size, info.mtime_ns, info.mode)
-        if (first := seen.setdefault(identity, info.path)) == info.path:
-            continue
-        if not tells_inodes:
-            raise Error(
-                f"this sandbox's guest is too old to tell whether {decode(first[:200])} and {decode(info.path[:200])}"
-                " are hard links; pack the tree with tar, and download that"
-            )
-        firsts[info.path] = first
+    for info in (info for info in files if info.HasField("inode")):
+        if (first := seen.setdefault((info.inode.device, info.inode.number), info.path)) != info.path:
+            firsts[info.path] = first
     return firsts
 
 
@@ -102,7 +91,7 @@ class _Download:
         self.outcome = Outcome()
         self._entries = [info for step in steps for info in step.files]
         self.top = _check_plan(self._entries)
-        self._firsts = _first_names(self._all(FILE), steps[0].revision >= FAITHFUL)
+        self._firsts = _first_names(self._all(FILE))
         limit.check(sum(info.size for info in self._all(FILE) if info.path not in self._firsts))
         for info in self._entries:
             if info.HasField("error") or info.type not in (FILE, DIRECTORY, SYMLINK):

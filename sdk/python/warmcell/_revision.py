@@ -1,4 +1,4 @@
-"""Refuses what an older guest would do wrongly."""
+"""What a guest's file calls know."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,11 @@ FAITHFUL = 1
 """The FileRevision that knows "~", times, holes and hard links."""
 
 
-def need_faithful_guest(guest: Guest, what: str) -> None:
-    if guest.call("Stat").result().revision < FAITHFUL:
-        raise Error(f"this sandbox's guest is too old for {what}")
+def is_faithful(guest: Guest) -> bool:
+    return bool(guest.call("Stat").result().revision >= FAITHFUL)
 
 
 def check_paths(guest: Guest, paths: Iterable[bytes]) -> None:
     """An older guest would take "~" for a folder's name."""
-    if any(path == b"~" or path.startswith(b"~/") for path in paths):
-        need_faithful_guest(guest, "a path that starts with ~")
+    if any(path == b"~" or path.startswith(b"~/") for path in paths) and not is_faithful(guest):
+        raise Error("this sandbox's guest is too old for a path that starts with ~")._because("unsupported")

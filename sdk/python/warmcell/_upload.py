@@ -1,5 +1,6 @@
 """Copies a local file or tree into a sandbox."""
 
+import dataclasses
 import errno
 import os
 import stat
@@ -10,7 +11,7 @@ from ._arguments import check_path_count, decode
 from ._batches import BATCH_BYTES
 from ._glob import Globs
 from ._guest import Guest
-from ._revision import need_faithful_guest
+from ._revision import check_paths, is_faithful
 from ._sparse import has_holes
 from ._writing import DIRECTORY, FILE, SYMLINK, Outcome, Write, send
 
@@ -120,7 +121,8 @@ def _needs_top(guest: Guest, remote: bytes, outcome: Outcome) -> bool:
 
 
 def upload(guest: Guest, local: bytes, remote: bytes, excluded: Globs) -> Outcome:
-    need_faithful_guest(guest, "an upload, which keeps times")
+    check_paths(guest, [remote])
+    faithful = is_faithful(guest)
     outcome = Outcome()
     try:
         found = [_Found(local, remote, os.stat(local))]
@@ -129,7 +131,7 @@ def upload(guest: Guest, local: bytes, remote: bytes, excluded: Globs) -> Outcom
         return outcome
     if stat.S_ISDIR(found[0].info.st_mode):
         found = found * _needs_top(guest, remote, outcome) + _walk(local, remote, excluded, outcome)
-    found, links = _split_hard_links(found)
+    found, links = _split_hard_links(found) if faithful else (found, [])
 
     def writes(entries: Iterable[_Found]) -> Iterator[Write]:
         for entry in entries:
@@ -138,8 +140,13 @@ def upload(guest: Guest, local: bytes, remote: bytes, excluded: Globs) -> Outcom
             except OSError as error:
                 outcome.fail(decode(entry.local), error.errno, error.strerror)
 
+    def put(each: Iterator[Write], in_order: bool = False) -> None:
+        """A lease adopted from 0.1.0 takes no times and no holes."""
+        plain = (dataclasses.replace(write, mtime_ns=None, sparse=False) for write in each)
+        send(guest, each if faithful else plain, outcome, in_order=in_order)
+
     # An earlier copy may have left a folder locked, so those are opened first.
-    send(guest, writes(entry for entry in found if entry.is_locked), outcome, in_order=True)
-    send(guest, writes(found), outcome)
-    send(guest, _last_writes(found, links, outcome), outcome, in_order=True)
+    put(writes(entry for entry in found if entry.is_locked), in_order=True)
+    put(writes(found))
+    put(_last_writes(found, links, outcome), in_order=True)
     return outcome
