@@ -61,6 +61,25 @@ def test_only_the_command_ends_twenty_times_over(small, connect, hog):
     assert client.run("python3 -c \"b'x' * (80 << 20)\"").exit_code == 0
 
 
+WAVERER = """
+held = []
+while True:
+    held.append(b"a" * (200 << 10))
+    passing = b"a" * (200 << 10)
+    del passing
+"""
+
+
+@pytest.mark.parametrize("connect", ["python"], indirect=True)
+def test_command_whose_memory_wavers_around_the_limit_is_ended_in_time(small, connect):
+    """The kernel reports one crossing. By the time that the shim looks, the usage may be just below again."""
+    client = connect(small.handle_path.read_text())
+    client.run("echo my work >kept")
+    for _ in range(20):
+        exhaust(client, f"MALLOC_MMAP_THRESHOLD_=65536 python3 -c {shlex.quote(WAVERER)}")
+    assert kernel_kills(small) == 0
+
+
 def test_only_the_command_ends_under_default_settings(sandbox, client):
     client.run("echo my work >kept")
     in_one_system_call = 'truncate -s 3G /tmp/f; python3 -c \'open("/tmp/f", "rb").read()\''

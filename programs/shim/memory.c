@@ -10,6 +10,9 @@
 /* What a command frees comes back with a delay, and what files hold never does. So while the sandbox is above
  * its threshold, the next command is ended only after this much growth. */
 #define GROWTH (16 * MIB)
+/* The kernel reports a crossing once, and looks only now and then. After a dip that it has missed, it would
+ * report nothing more, so the watch goes on until the usage is this far below the threshold. */
+#define SURELY_BELOW (32 * MIB)
 /* More than one core can fill in a millisecond. */
 #define FASTEST_GROWTH (4 * MIB)
 
@@ -40,10 +43,10 @@ static uint64_t held_bytes(const struct memory_alarm *alarm)
     return sum;
 }
 
-static bool is_below_threshold(const struct memory_watch *self)
+static uint64_t used_bytes(const struct memory_alarm *alarm)
 {
     char usage[32];
-    return strtoull(read_again(self->alarm.usage, usage, sizeof usage), NULL, 10) < self->threshold;
+    return strtoull(read_again(alarm->usage, usage, sizeof usage), NULL, 10);
 }
 
 /* See struct memory_alarm. After a failed write, the next event or look tries again. */
@@ -65,9 +68,12 @@ static void look(uv_timer_t *timer)
     struct memory_watch *self = timer->data;
     if (self->has_asked || !self->is_enabled)
         return;
-    if (is_below_threshold(self)) {
+    uint64_t used = used_bytes(&self->alarm);
+    if (used < self->threshold) {
         lift_high(self, false);
         self->trigger = self->threshold;
+    }
+    if (used < self->threshold - MIN(SURELY_BELOW, self->threshold / 2)) {
         uv_timer_stop(timer);
         return;
     }
@@ -94,7 +100,7 @@ static void event_arrived(uv_poll_t *poll, int status, int events)
             (void)!read(self->alarm.event, text, sizeof(uint64_t));
         uv_poll_start(poll, is_file ? UV_PRIORITIZED : UV_READABLE, event_arrived);
     }
-    if (is_file && !is_below_threshold(self))
+    if (is_file && used_bytes(&self->alarm) >= self->threshold)
         lift_high(self, true);
     look(&self->timer);
 }
