@@ -99,6 +99,7 @@ def test_signal_reaches_the_group_and_kill_reaches_all(client):
 
 def test_terminal_has_a_size_that_changes_and_takes_ctrl_c(client):
     script = (
+        "trap 'exit 130' INT;"  # else bash goes on when the signal finds a `sleep` that has just ended
         "trap 'stty size; touch resized' WINCH; test -t 0 -a -t 2 && stty size; touch up; while :; do sleep 0.05; done"
     )
     process = client.start(script, terminal=(30, 100))

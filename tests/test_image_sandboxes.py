@@ -49,6 +49,7 @@ def test_debian_runs_with_its_env_below_the_pools(warmcell):
 
 @pytest.mark.plain_only
 @pytest.mark.parametrize("who", ["root", "ordinary"])
+@pytest.mark.local_only
 def test_layers_and_modes_show_as_in_a_container(warmcell, ordinary, runtime, who):
     cli = warmcell if who == "root" else ordinary
     give_subordinate_id(ordinary, warmcell.folder / "etc")
@@ -72,6 +73,7 @@ def test_layers_and_modes_show_as_in_a_container(warmcell, ordinary, runtime, wh
     assert not list(cli.folder.glob("home/images/pins/*"))
 
 
+@pytest.mark.local_only
 def test_sandbox_keeps_its_content_when_the_image_is_replaced_or_removed(warmcell, serve, runtime):
     pool = runtime + 'min = 0; max = 0; sandbox = { image = "app"; };'
     assert "warmcell image add app SOURCE" in warmcell("check", "--config", warmcell.write_config(pool), status=2).err
@@ -90,6 +92,7 @@ def test_sandbox_keeps_its_content_when_the_image_is_replaced_or_removed(warmcel
 
 
 @pytest.mark.plain_only
+@pytest.mark.local_only
 def test_sandbox_that_outlives_its_manager_keeps_its_content(warmcell, serve, runtime):
     add_version(warmcell, "one")
     manager = serve(runtime + 'min = 0; max = 0; sandbox = { image = "app"; };')

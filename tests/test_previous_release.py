@@ -14,7 +14,7 @@ import warmcell as sdk
 from support.harness import ROOT, Manager, Sandbox, Warmcell, processes_naming, remains_of, wait_for
 from support.world import GOOD, HOST, HOST_LAN, OTHER, allowing, assert_reach, conversation
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.local_only]  # its clients run outside a runtime's network
 PREVIOUS = ROOT / "build/previous-release"
 ONE_WARM = "min = 1; max = 1;"
 

@@ -57,6 +57,7 @@ def test_lease_and_its_command_go_on_and_all_else_is_destroyed(serve, warmcell, 
     assert not remains_of(sandbox.id, manager.state)
 
 
+@pytest.mark.local_only
 def test_sandbox_is_in_none_of_the_managers_cgroups_and_holds_none_of_its_pipes(warmcell, runtime):
     tops = [Path("/sys/fs/cgroup", name) for name in ("", "systemd", "unified", "freezer", "pids")]
     service = [top / warmcell.folder.name for top in tops if (top / "cgroup.procs").exists()]
