@@ -121,8 +121,9 @@ def _needs_top(guest: Guest, remote: bytes, outcome: Outcome) -> bool:
 
 
 def upload(guest: Guest, local: bytes, remote: bytes, excluded: Globs) -> Outcome:
-    check_paths(guest, [remote])
     faithful = is_faithful(guest)
+    if not faithful:
+        check_paths(guest, [remote])
     outcome = Outcome()
     try:
         found = [_Found(local, remote, os.stat(local))]
