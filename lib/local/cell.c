@@ -94,21 +94,32 @@ static void read_tail(const struct cell *cell, const char *name, char tail[LOG_T
     tail[MAX(length, 0)] = '\0';
 }
 
+static bool kernel_has_killed(const struct cell *cell)
+{
+    autostrv struct strv cgroups = {0};
+    find_cgroups(cell, &cgroups);
+    for (size_t i = 0; i < cgroups.count; i++)
+        if (cgroup_ran_out_of_memory(cgroups.items[i]))
+            return true;
+    return false;
+}
+
 char *cell_cause_of_death(const struct cell *cell, uint32_t *reason)
 {
     char tail[LOG_TAIL + 1];
     read_tail(cell, "shim.log", tail);
     const char *hung = text_after(tail, BESIDE_HUNG_TAG);
-    *reason = WARMCELL_LOST_OUT_OF_MEMORY;
-    autostrv struct strv cgroups = {0};
-    find_cgroups(cell, &cgroups);
-    for (size_t i = 0; i < cgroups.count && !hung; i++) /* a kill that it outlived is counted too */
-        if (cgroup_ran_out_of_memory(cgroups.items[i]))
-            return xstrdup("it passed its memory limit, which sandbox.memory sets, or one on all sandboxes");
+    *reason = WARMCELL_LOST_HUNG;
+    if (hung) /* first, since a kill that it outlived is counted too */
+        return xstrdup(hung);
 
-    *reason = hung ? WARMCELL_LOST_HUNG : WARMCELL_LOST_DIED;
+    *reason = WARMCELL_LOST_OUT_OF_MEMORY;
+    if (kernel_has_killed(cell))
+        return xstrdup("it passed its memory limit, which sandbox.memory sets, or one on all sandboxes");
+
+    *reason = WARMCELL_LOST_DIED;
     if (tail[0])
-        return xstrdup(hung ? hung : tail);
+        return xstrdup(tail);
     read_tail(cell, "log", tail);
     return tail[0] ? xformat("its runtime ended: %s", tail)
                    : xstrdup("its runtime ended, and gave no reason");
